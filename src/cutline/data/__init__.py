@@ -1,0 +1,1 @@
+"""Images, annotations and text. Nothing here imports torch."""

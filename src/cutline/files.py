@@ -1,0 +1,32 @@
+"""Where caches live, and writing files so that they appear whole or not at all."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+
+def cache_folder(name: str) -> Path:
+    """A folder of cutline's cache, created on demand. CUTLINE_CACHE moves the whole cache."""
+    folder = Path(os.environ.get("CUTLINE_CACHE") or user_cache_path("cutline")) / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+@contextmanager
+def written_aside(target: Path) -> Iterator[Path]:
+    """Yield a path to write a file or make a folder at. It becomes `target` only if the block succeeds."""
+    aside = target.with_name(f".{uuid.uuid4().hex[:12]}.partial")
+    try:
+        yield aside
+        # Two runs may fill one cache folder at once. Both made the same thing, so the first one stands.
+        if not (aside.is_dir() and target.is_dir()):
+            aside.replace(target)
+    finally:
+        if aside.is_dir():
+            shutil.rmtree(aside)
+        aside.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Captioning with a saved model: engines, precision, batching and export."""

@@ -1,0 +1,1 @@
+"""Caption metrics. Only CLIPScore and BERTScore import torch."""

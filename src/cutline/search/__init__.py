@@ -1,0 +1,1 @@
+"""Beam search over numpy or torch arrays. Nothing here imports torch."""

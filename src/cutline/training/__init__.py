@@ -1,0 +1,1 @@
+"""Training: one loop, a file per objective, and the feature cache."""
