@@ -14,7 +14,7 @@ def read_annotations(path: Path, images: Path | None = None) -> list[Record]:
     captions: dict[str, list[str]] = defaultdict(list)
     if path.suffix == ".gz":
         with gzip.open(path, "rt", encoding="utf-8-sig", newline="") as file:
-            for row in csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE):
+            for row in csv.DictReader(file, delimiter="\t"):
                 captions[row["image_id"]].append(row["caption"])
         return [Record(key, tuple(texts), origin=path.name) for key, texts in captions.items()]
     document = json.loads(path.read_text(encoding="utf-8-sig"))
