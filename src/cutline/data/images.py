@@ -1,0 +1,126 @@
+"""The one image loader: any supported source becomes an upright RGB image, or an ImageError."""
+
+import io
+import os
+import stat
+from importlib import import_module
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageFile
+
+from cutline.data.image_files import FORMAT_NAMES, find_images, is_image_name, is_unsupported_picture
+from cutline.data.pixels import from_array, to_rgb
+from cutline.errors import ImageError
+
+__all__ = ["MAX_PIXELS", "ImageSource", "find_images", "is_image_name", "load_image"]
+
+ImageSource: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
+
+MAX_PIXELS = 250_000_000  # A 200-megapixel phone photo has 16,320 × 12,240.
+
+_PILLOW_PLUGINS = ("Jpeg", "Png", "WebP", "Gif", "Bmp", "Tiff", "Avif")
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_SIDEWAYS = (5, 6, 7, 8)
+
+
+def load_image(source: ImageSource, min_size: tuple[int, int] | None = None) -> Image.Image:
+    """Decode `source` to a new upright RGB image, with transparency on white. Safe to call from many threads.
+
+    With `min_size` (width, height), a JPEG may be decoded at 1/2, 1/4 or 1/8 of its size, but no smaller than that.
+    """
+    name = os.fsdecode(source) if isinstance(source, str | os.PathLike) else "image"
+    try:
+        if isinstance(source, str | os.PathLike):
+            with _open_file(name) as file:
+                return _decode(file, min_size)
+        if isinstance(source, bytes | bytearray | memoryview):
+            return _decode(io.BytesIO(source), min_size)
+        if isinstance(source, np.ndarray):
+            source = from_array(source)
+        if not isinstance(source, Image.Image):
+            raise ValueError(f"expected a path, bytes, a PIL image or a numpy array, got {type(source).__name__}")
+        _check_size(source)
+        image = _upright_rgb(source)
+        return image.copy() if image is source else image
+    except Exception as error:  # On damaged data, decoders raise nearly every kind of exception.
+        reason = getattr(error, "strerror", None) or " ".join(str(error).split()) or type(error).__name__
+        raise ImageError(name, reason) from error
+
+
+def _open_file(name: str) -> IO[bytes]:
+    path = Path(name)
+    kind = path.stat().st_mode
+    if stat.S_ISDIR(kind):
+        os.scandir(path).close()  # If the folder cannot be listed, that is the better reason.
+        raise ValueError("this is a folder, not an image")
+    if not stat.S_ISREG(kind):  # Opening a named pipe would wait for ever.
+        raise ValueError("not a regular file")
+    if is_unsupported_picture(name):  # By name, since camera raw passes for a TIFF of its own thumbnail.
+        raise ValueError(f"{path.suffix} files are not supported: convert it to {FORMAT_NAMES}")
+    return path.open("rb")
+
+
+def _decode(file: IO[bytes], min_size: tuple[int, int] | None) -> Image.Image:
+    image = _read_header(file)
+    _check_size(image)
+    if min_size and image.format in ("JPEG", "MPO"):
+        image.draft(None, min_size[::-1] if _orientation(image) in _SIDEWAYS else min_size)
+    if image.format == "TIFF":  # Pillow applies its own pixel limit to a TIFF only if it has to allocate the pixels.
+        tags = image.getexif()
+        image.im = Image.new(image.mode, (tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]), None).im
+    # A plain image over the same pixels, so that neither the file nor the decoder's buffers stay alive.
+    return Image.Image()._new(_upright_rgb(image).im)
+
+
+def _read_header(file: IO[bytes]) -> ImageFile.ImageFile:
+    """Like Image.open for our formats alone, but without Pillow's pixel limit, which is the host program's to set."""
+    start = file.read(16)
+    if not start:
+        raise ValueError("the file is empty")
+    for plugin in _PILLOW_PLUGINS:
+        import_module(f"PIL.{plugin}ImagePlugin")
+        opener, accepts = Image.OPEN[plugin.upper()]
+        # AVIF and HEIC share a container, whose first bytes need not tell them apart.
+        if accepts and accepts(start) is True and (plugin != "Avif" or b"avi" in start + file.read(48)):
+            file.seek(0)
+            return opener(file, "")
+    if start[4:8] == b"ftyp":
+        from pillow_heif import HeifImageFile
+
+        file.seek(0)
+        return HeifImageFile(file)
+    raise ValueError(f"not a {FORMAT_NAMES} image")
+
+
+def _check_size(image: Image.Image) -> None:
+    if not 0 < image.width * image.height <= MAX_PIXELS:
+        raise ValueError(f"{image.width} x {image.height} pixels is outside the limit of 1 to {MAX_PIXELS:,} pixels")
+
+
+def _upright_rgb(image: Image.Image) -> Image.Image:
+    image.load()  # First, because the TIFF decoder turns the image itself and then drops the tag.
+    turn = _TO_UPRIGHT.get(_orientation(image))
+    rgb = to_rgb(image)
+    if turn is not None:
+        rgb = rgb.transpose(turn)
+    if rgb is not image:
+        rgb.info = {}  # With the tag left in, loading the result would turn it again.
+    return rgb
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # Broken metadata does not spoil the picture.
+        return 1
