@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from cutline.cli.caption import caption
 from cutline.console import say
 from cutline.errors import CutlineError, UsageError
 
@@ -13,6 +14,9 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 @app.callback()
 def cutline() -> None:
     """Caption photos, train captioners and score captions."""
+
+
+app.command()(caption)
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""Captioning many files: listing the inputs, writing results as they come, and continuing an earlier run."""

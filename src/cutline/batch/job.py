@@ -1,0 +1,78 @@
+"""One run of `cutline caption`, from its arguments to its tally."""
+
+import io
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from cutline.batch.formats import Format, choose_format
+from cutline.batch.inputs import expand_folders, read_list
+from cutline.batch.run import CaptionMany, Destination, Tally, caption_all
+from cutline.batch.sidecars import Sidecars
+from cutline.batch.stream import Stream
+from cutline.console import progress, say
+from cutline.errors import CutlineError
+
+_STDOUT = ("-", "/dev/stdout")
+
+
+def run_job(
+    arguments: Sequence[str],
+    caption_many: CaptionMany,
+    model: str,
+    *,
+    format_name: str | None,
+    output: Path | None,
+    sidecar: bool,
+    overwrite: bool,
+    top: int,
+    null_separated: bool,
+) -> Tally:
+    """Caption the files and folders in `arguments`, where `-` is a list on standard input. `model` is a fingerprint."""
+    format = choose_format(format_name, output, top)
+    paths = expand_folders(_with_list(arguments, null_separated), say)
+    counted = sys.stderr.isatty() and "-" not in arguments  # Only a progress bar needs the total.
+    total = sum(1 for _ in expand_folders(arguments, lambda message: None)) if counted else None
+
+    destinations: list[Destination] = []
+    tally = Tally()
+    with ExitStack() as stack:
+        if sidecar:
+            sidecars = Sidecars(paths, model, overwrite, output)
+            destinations.append(sidecars)
+            paths = sidecars.paths()
+        if output and not _is_stream(output):
+            from cutline.batch.output_file import open_output  # Its lock library is slow to import.
+
+            destinations.append(stack.enter_context(open_output(output, format, model, caption_many, overwrite)))
+        elif output or format_name or not sidecar:
+            destinations.append(_open_stream(output, format, stack))
+        try:
+            with progress("Captioning", total) as advance:
+                caption_all(paths, caption_many, destinations, tally, advance)
+        except KeyboardInterrupt:
+            say(f"Interrupted: {tally}")
+            raise
+    if tally == Tally():
+        raise CutlineError("found no images to caption")
+    return tally
+
+
+def _with_list(arguments: Iterable[str], null_separated: bool) -> Iterator[str]:
+    for argument in arguments:
+        yield from read_list(sys.stdin.buffer, null_separated) if argument == "-" else [argument]
+
+
+def _is_stream(output: Path) -> bool:
+    """Pipes and devices cannot be read back, and so cannot be continued."""
+    return output.as_posix() in _STDOUT or (output.exists() and not output.is_file() and not output.is_dir())
+
+
+def _open_stream(output: Path | None, format: Format, stack: ExitStack) -> Stream:
+    if output and output.as_posix() not in _STDOUT:
+        file = stack.enter_context(output.open("w", encoding="utf-8", newline=""))
+        return stack.enter_context(Stream(format, file))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    return stack.enter_context(Stream(format))
