@@ -1,6 +1,7 @@
 """`cutline caption`."""
 
 import sys
+import warnings
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -53,6 +54,7 @@ def caption(
 
     if not paths and (sys.stdin is None or sys.stdin.isatty()):
         raise UsageError("give images or folders to caption, or pipe in a list of them")
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # Pillow's remarks on broken metadata name no file.
     captioner = cutline.load(one_model(model), precision=precision.value, device=device)
     caption_many = partial(captioner.caption_many, beam=beam, top=top, no_repeat_ngram=no_repeat_ngram)
     caption_many([])  # Checks the options before any file is touched.

@@ -54,8 +54,17 @@ def load_image(source: ImageSource, min_size: tuple[int, int] | None = None) -> 
         image = _upright_rgb(source)
         return image.copy() if image is source else image
     except Exception as error:  # On damaged data, decoders raise nearly every kind of exception.
-        reason = getattr(error, "strerror", None) or " ".join(str(error).split()) or type(error).__name__
-        raise ImageError(name, reason) from error
+        raise ImageError(name, _reason(error)) from error
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "not enough memory to decode it"
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    detail = " ".join(str(error).split())
+    explains_itself = isinstance(error, ValueError | Image.DecompressionBombError)
+    return detail if explains_itself else f"damaged image data ({detail or type(error).__name__})"
 
 
 def _open_file(name: str) -> IO[bytes]:
@@ -79,6 +88,8 @@ def _decode(file: IO[bytes], min_size: tuple[int, int] | None) -> Image.Image:
     if image.format == "TIFF":  # Pillow applies its own pixel limit to a TIFF only if it has to allocate the pixels.
         tags = image.getexif()
         image.im = Image.new(image.mode, (tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]), None).im
+    if image.format == "PNG" and "transparency" in image.info:
+        _rescale_colour_key(image)
     # A plain image over the same pixels, so that neither the file nor the decoder's buffers stay alive.
     return Image.Image()._new(_upright_rgb(image).im)
 
@@ -101,6 +112,15 @@ def _read_header(file: IO[bytes]) -> ImageFile.ImageFile:
         file.seek(0)
         return HeifImageFile(file)
     raise ValueError(f"not a {FORMAT_NAMES} image")
+
+
+def _rescale_colour_key(png: ImageFile.ImageFile) -> None:
+    """Pillow brings these depths to 8 bits, but leaves the transparent colour at the file's own depth."""
+    key, layout = png.info["transparency"], png.tile[0].args
+    if layout in ("L;2", "L;4"):
+        png.info["transparency"] = key * (85 if layout == "L;2" else 17)
+    elif layout == "RGB;16B":
+        png.info["transparency"] = tuple(value >> 8 for value in key)
 
 
 def _check_size(image: Image.Image) -> None:
