@@ -1,0 +1,83 @@
+"""Opening an annotation file, plain or gzipped, and telling what kind it is."""
+
+import gzip
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from enum import Enum, auto
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+from cutline.errors import CutlineError
+
+MAX_LINE_CHARACTERS = 10_000_000
+
+_JSON_START = re.compile(r'\{\s*(?:["\'}]|$)|\[\s*(?:[{\["\]]|$)')
+
+
+class Kind(Enum):
+    PARQUET = auto()
+    WORKBOOK = auto()
+    JSON = auto()
+    JSONL = auto()
+    TEXT = auto()
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[IO[str]]:
+    """Open UTF-8 text with its line ends untouched. A failure while reading names the file, cause and remedy."""
+    try:
+        opener = gzip.open if path.suffix.lower() == ".gz" else open
+        with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
+            yield file
+    except UnicodeDecodeError as error:
+        raise CutlineError(f'{path} is not UTF-8 text: save it as UTF-8 (in a spreadsheet, "CSV UTF-8")') from error
+    except (OSError, EOFError, zlib.error) as error:
+        raise _unreadable(path, error) from error
+
+
+def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Each line with its number and its line end."""
+    with open_text(path) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
+            if len(line) > MAX_LINE_CHARACTERS:
+                raise CutlineError(f"{path}, line {number} is over the limit of {MAX_LINE_CHARACTERS:,} characters")
+            yield number, line
+
+
+def kind_of(path: Path) -> Kind:
+    try:
+        if path.exists() and not path.is_file():  # A pipe could be read only once, or never end.
+            raise CutlineError(f"{path} is not a regular file: give the path of a saved file")
+        with path.open("rb") as raw:
+            signature = raw.read(4)
+    except OSError as error:
+        raise _unreadable(path, error) from error
+    if signature == b"PAR1":
+        return Kind.PARQUET
+    if signature == b"PK\x03\x04":
+        return Kind.WORKBOOK
+    if signature == b"\xd0\xcf\x11\xe0":
+        raise CutlineError(f"{path} is an old or password-protected Office file: save it as plain xlsx or CSV")
+
+    with open_text(path) as file:
+        lines = (line.strip() for line in iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""))
+        first, second = [*islice(filter(None, lines), 2), "", ""][:2]
+    if not first:
+        raise CutlineError(f"{path} is empty")
+    if not _JSON_START.match(first):
+        return Kind.TEXT
+    if first.startswith("{") and second.startswith("{") and not first.endswith("["):
+        return Kind.JSONL
+    if first.startswith("{") and second and len(first) < MAX_LINE_CHARACTERS:
+        with suppress(ValueError, RecursionError):
+            json.loads(first)
+            return Kind.JSONL
+    return Kind.JSON
+
+
+def _unreadable(path: Path, error: Exception) -> CutlineError:
+    return CutlineError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}")
