@@ -8,9 +8,10 @@ from cutline.errors import CutlineError, ImageError
 if TYPE_CHECKING:
     from cutline.inference.captioner import Captioner, load
     from cutline.inference.results import Caption, Failure
+    from cutline.metrics.scoring import score
 
 __version__ = "0.1.0"
-__all__ = ["Caption", "Captioner", "CutlineError", "Failure", "ImageError", "load"]
+__all__ = ["Caption", "Captioner", "CutlineError", "Failure", "ImageError", "load", "score"]
 
 # Imported on first use, so that each command pays only for the libraries it needs.
 _HOMES = {
@@ -18,6 +19,7 @@ _HOMES = {
     "Captioner": "cutline.inference.captioner",
     "Failure": "cutline.inference.results",
     "load": "cutline.inference.captioner",
+    "score": "cutline.metrics.scoring",
 }
 
 
