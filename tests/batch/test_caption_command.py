@@ -61,7 +61,7 @@ def test_coco_ids_are_numbers_for_coco_names_and_clashes_are_named(photos, run):
     ("arguments", "stdin"),
     [
         ([], b"b c.jpg\nd\n"),
-        (["-"], b"\xef\xbb\xbfb c.jpg\r\n\r\n  \r\nd"),
+        (["-"], b"\xef\xbb\xbfb c.jpg \r\n\r\n  \r\nd"),
         (["--null"], b"b c.jpg\0d\0"),
         (["b c.jpg", "-"], b"d\n"),
     ],

@@ -169,6 +169,11 @@ def test_deep_grey_is_scaled_not_clipped(dtype, values):
     assert pixels(image) == [(0, 0, 0), (128, 128, 128), WHITE]
 
 
+def test_16_bit_tiff_where_zero_is_white():
+    data = encode(np.array([[0, 65535]], "<u2"), "TIFF", tiffinfo={262: 0})
+    assert pixels(load_image(data)) == [WHITE, (0, 0, 0)]
+
+
 def test_conversion_in_bands_leaves_no_seam(monkeypatch):
     monkeypatch.setattr("cutline.data.pixels._BAND_PIXELS", 64 * 5)
     assert_shows(load_image(Image.fromarray(QUARTERS).convert("RGBA")), QUARTERS, 0)

@@ -2,6 +2,8 @@
 
 import io
 import os
+import sys
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
@@ -23,13 +25,14 @@ def read_list(stream: BinaryIO, null_separated: bool = False) -> Iterator[str]:
             yield os.fsdecode(rest)
         return
 
-    text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="surrogateescape")
+    text = io.TextIOWrapper(stream, encoding=sys.getfilesystemencoding(), errors="surrogateescape")
     try:
         while line := text.readline(_LONGEST_LINE):
             if "\0" in line:
                 raise CutlineError("standard input needs UTF-8 text with one path a line; for find -print0 add --null")
-            if line.strip():
-                yield line.removesuffix("\n")
+            path = line.removeprefix(os.fsdecode(BOM_UTF8)).removesuffix("\n")
+            if path.strip():
+                yield path if os.path.lexists(path) else path.strip()
     finally:
         text.detach()  # Or it would close the stream.
 

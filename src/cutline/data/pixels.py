@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import ExifTags, Image
 
 _BAND_PIXELS = 1 << 20  # Conversions that need temporary copies work on bands of this size.
-_BITS_PER_SAMPLE = 258  # A TIFF tag.
 
 
 def to_rgb(image: Image.Image) -> Image.Image:
@@ -59,8 +58,9 @@ def _bands(image: Image.Image) -> Iterator[tuple[int, Image.Image]]:
 def _black_and_white(image: Image.Image) -> tuple[float, float]:
     """The values that stand for black and for white in a grey image deeper than 8 bits."""
     if image.mode.startswith("I;16"):
-        bits = getattr(image, "tag_v2", {}).get(_BITS_PER_SAMPLE, (16,))[0]  # Pillow leaves 12-bit TIFFs unscaled.
-        return 0, 2**bits - 1
+        tags = getattr(image, "tag_v2", {})  # Pillow leaves 12-bit and white-is-zero TIFFs as they are stored.
+        most = 2 ** tags.get(ExifTags.Base.BitsPerSample, (16,))[0] - 1
+        return (most, 0) if tags.get(ExifTags.Base.PhotometricInterpretation) == 0 else (0, most)
 
     # 32-bit values have no fixed range. Take a customary one if they fit it, and otherwise their own.
     low, high = 0.0, 1.0
@@ -72,7 +72,7 @@ def _black_and_white(image: Image.Image) -> tuple[float, float]:
 
 
 def _to_bytes(values: NDArray[Any], black: float, white: float) -> NDArray[np.uint8]:
-    scaled = np.nan_to_num(values.astype(np.float32), copy=False).clip(black, white)
+    scaled = np.nan_to_num(values.astype(np.float32), copy=False).clip(min(black, white), max(black, white))
     scaled *= 255 / (white - black)
     scaled += 0.5 - black * 255 / (white - black)
     return scaled.astype(np.uint8)
