@@ -1,5 +1,6 @@
 """Where caches live, and writing files so that they appear whole or not at all."""
 
+import hashlib
 import os
 import shutil
 import uuid
@@ -15,6 +16,16 @@ def cache_folder(name: str) -> Path:
     folder = Path(os.environ.get("CUTLINE_CACHE") or user_cache_path("cutline")) / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def key_of(*parts: object) -> str:
+    """A short name for everything that decides a cached thing's content. The parts need a stable repr."""
+    return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()[:24]
 
 
 @contextmanager

@@ -1,0 +1,68 @@
+"""Chooses what runs a model, and in which precision."""
+
+import shutil
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Protocol
+
+import numpy as np
+
+from cutline.errors import UsageError, require_extra
+from cutline.folder.model_folder import ModelFolder
+from cutline.search.beam import Hypothesis, Search
+
+PRECISIONS = ("auto", "float32", "bfloat16", "int8")
+
+# The backbones and streams on which int8's loss in CIDEr has been measured to be under one point.
+_INT8_MEASURED = {("vit_base_patch32_clip_quickgelu_224.openai", ("summary",))}
+
+
+class Engine(Protocol):
+    batch_size: int
+    parallel_batches: int
+
+    def search(self, pixels: list[np.ndarray], search: Search) -> list[list[Hypothesis]]:
+        """Safe to call from several threads at once."""
+
+
+def choose_engine(folder: ModelFolder, precision: str, device: str) -> Callable[[], Engine]:
+    """Check the choice now, and return the function that starts the engine."""
+    if precision not in PRECISIONS:
+        raise UsageError(f"unknown precision {precision!r}; use one of {', '.join(PRECISIONS)}")
+    if device == "auto" and (precision == "int8" or not _has_cuda()):
+        device = "cpu"
+    if device == "cpu" and folder.has_graphs and precision != "bfloat16":
+        from cutline.inference.onnx_engine import OnnxEngine
+
+        return lambda: OnnxEngine(folder, int8=precision == "int8" or (precision == "auto" and _int8_pays(folder)))
+    if precision == "int8":
+        raise UsageError("int8 runs on the CPU, for a model folder that has its graphs; use --precision float32")
+
+    needs = "bfloat16" if precision == "bfloat16" else f"device {device}" if device != "cpu" else "a model without graphs"
+    require_extra("torch", needs, "torch", "timm", "array_api_compat")
+    import torch
+
+    from cutline.inference.torch_engine import TorchEngine
+    from cutline.model.devices import choose_device
+    from cutline.model.whole import Model
+
+    chosen = choose_device(device)
+    return lambda: TorchEngine(Model.read(folder), chosen, torch.bfloat16 if precision == "bfloat16" else torch.float32)
+
+
+def _int8_pays(folder: ModelFolder) -> bool:
+    from cutline.inference.sessions import cpu_features
+
+    config = folder.config
+    measured = config.backbone and (config.backbone.name, config.architecture.streams) in _INT8_MEASURED
+    fast_integers = cpu_features.get("AVX2") or cpu_features.get("ASIMDDP")
+    return bool(measured and fast_integers and not folder.holds_backbone)
+
+
+def _has_cuda() -> bool:
+    """Importing torch takes longer than a caption, so look for NVIDIA's driver first."""
+    if not find_spec("timm") or not shutil.which("nvidia-smi"):
+        return False
+    import torch
+
+    return torch.cuda.is_available()

@@ -1,0 +1,75 @@
+"""ONNX Runtime sessions for a model's graphs. The first use prepares them; later ones load them from the cache."""
+
+import platform
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import onnxruntime
+from numpy._core._multiarray_umath import __cpu_features__ as cpu_features
+
+from cutline import __version__
+from cutline.errors import CutlineError
+from cutline.files import cache_folder, key_of, sha256_of, written_aside
+from cutline.folder.model_folder import GRAPHS, ModelFolder
+
+_MODEL = "model.onnx"
+
+onnxruntime.disable_telemetry_events()
+
+
+def int8_weight_limit() -> int:
+    """Without VNNI, x86 sums pairs of 8-bit products in 16 bits, which overflows unless weights stay within 64."""
+    overflows = cpu_features.get("SSE2") and not cpu_features.get("AVX512VNNI")
+    return 64 if overflows else 127
+
+
+def open_session(folder: ModelFolder, name: str, *, int8: bool, threads: int) -> onnxruntime.InferenceSession:
+    limit = int8_weight_limit() if int8 else None
+    assert folder.config.backbone
+    from_hub = name == "backbone" and not folder.holds_backbone  # Then every model over it shares one engine.
+    weights = folder.config.backbone.weights if from_hub else folder.weights_sha256
+    graph = sha256_of(folder.path / GRAPHS / f"{name}.onnx")
+    prepared = cache_folder("engines") / key_of(
+        graph, weights, limit, __version__, onnxruntime.__version__, platform.machine()
+    )
+    if prepared.is_dir():
+        try:
+            return _load(prepared, threads)
+        except Exception:  # A damaged cache is made again. ONNX Runtime's errors share no narrower base class.
+            shutil.rmtree(prepared, ignore_errors=True)
+    _prepare(folder, name, limit, prepared)
+    return _load(prepared, threads)
+
+
+def _prepare(folder: ModelFolder, name: str, int8_limit: int | None, prepared: Path) -> None:
+    from cutline.inference.binding import bind
+
+    with written_aside(prepared) as aside, TemporaryDirectory(dir=prepared.parent) as scratch:
+        bind(folder, name, Path(scratch, _MODEL), int8_limit)
+        aside.mkdir()
+        options = _options(threads=1)
+        # The level above this one lays weights out for one kind of CPU, and a cache may be shared by several.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        options.optimized_model_filepath = str(aside / _MODEL)
+        options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights.bin")
+        options.add_session_config_entry("session.disable_prepacking", "1")
+        try:
+            onnxruntime.InferenceSession(Path(scratch, _MODEL), options, providers=["CPUExecutionProvider"])
+        except Exception as error:
+            raise CutlineError(f"cannot prepare the {name} of {folder.path}: {error}") from error
+
+
+def _load(prepared: Path, threads: int) -> onnxruntime.InferenceSession:
+    options = _options(threads)
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(prepared / _MODEL, options, providers=["CPUExecutionProvider"])
+
+
+def _options(threads: int) -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4
+    options.enable_mem_pattern = False  # It keeps a plan for every shape it meets, and a search meets many.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Other batches need those cores.
+    return options

@@ -1,0 +1,52 @@
+"""CLIP's text tower, which embeds captions in the space of the summary stream."""
+
+from collections.abc import Sequence
+
+import open_clip
+import torch
+from safetensors import safe_open
+from torch import Tensor
+
+from cutline.errors import CutlineError
+from cutline.folder.config import BackboneConfig
+from cutline.folder.download import fetch_checked
+
+_TOKENS_PER_BATCH = 1024
+
+
+def open_clip_name(backbone: BackboneConfig) -> str:
+    """The open_clip architecture whose image tower is this backbone."""
+    for name, tag in open_clip.list_pretrained():
+        card, config = open_clip.get_pretrained_cfg(name, tag), open_clip.get_model_config(name)
+        if not backbone.weights or card.get("hf_hub", "").rstrip("/") != backbone.weights.repository:
+            continue
+        if not config.get("custom_text") and card.get("quick_gelu", False) == config.get("quick_gelu", False):
+            return str(name)
+    raise CutlineError(f"training on captions without images needs a pretrained CLIP backbone, not {backbone.name}")
+
+
+class TextTower:
+    def __init__(self, backbone: BackboneConfig, device: torch.device, dtype: torch.dtype) -> None:
+        name = open_clip_name(backbone)
+        assert backbone.weights
+        config = open_clip.get_model_config(name)
+        activation = open_clip.transformer.QuickGELU if config.get("quick_gelu") else torch.nn.GELU
+        self.tokenize = open_clip.get_tokenizer(name)
+        self.network = open_clip.transformer.TextTransformer(
+            **config["text_cfg"], output_dim=config["embed_dim"], act_layer=activation
+        )
+        with safe_open(fetch_checked(backbone.weights), "pt") as file:
+            self.network.load_state_dict({key: file.get_tensor(key) for key in self.network.state_dict()})
+        self.network.eval().to(device, dtype)
+        self.device, self.width = device, config["embed_dim"]
+
+    @torch.no_grad()
+    def __call__(self, captions: Sequence[str]) -> Tensor:
+        """(captions, channels). The tower is causal, so captions of one length run together with no padding."""
+        tokens = self.tokenize(list(captions))
+        lengths = tokens.argmax(dim=1) + 1  # The end token has the highest id.
+        embeddings = torch.empty(len(captions), self.width)
+        for length in lengths.unique().tolist():
+            for rows in (lengths == length).nonzero()[:, 0].split(_TOKENS_PER_BATCH // length):
+                embeddings[rows] = self.network(tokens[rows, :length].to(self.device)).float().cpu()
+        return embeddings
