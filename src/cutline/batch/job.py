@@ -2,8 +2,9 @@
 
 import io
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 
 from cutline.batch.formats import Format, choose_format
@@ -48,8 +49,10 @@ def run_job(
             destinations.append(stack.enter_context(open_output(output, format, model, caption_many, overwrite)))
         elif output or format_name or not sidecar:
             destinations.append(_open_stream(output, format, stack))
+        # A COCO row's line ends only when the next one comes, and a bar would draw over it.
+        barless = total == 1 or (format.foot and not output and sys.stdout.isatty())
         try:
-            with progress("Captioning", total) as advance:
+            with nullcontext(lambda count: None) if barless else _late_progress(total) as advance:
                 caption_all(paths, caption_many, destinations, tally, advance)
         except KeyboardInterrupt:
             say(f"Interrupted: {tally}")
@@ -57,6 +60,14 @@ def run_job(
     if tally == Tally():
         raise CutlineError("found no images to caption")
     return tally
+
+
+@contextmanager
+def _late_progress(total: int | None) -> Iterator[Callable[[int], None]]:
+    """A bar that appears at the first result, since a first run draws its own for the backbone's download."""
+    with ExitStack() as stack:
+        bar = cache(lambda: stack.enter_context(progress("Captioning", total)))
+        yield lambda count: bar()(count)
 
 
 def _with_list(arguments: Iterable[str], null_separated: bool) -> Iterator[str]:
