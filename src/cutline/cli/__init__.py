@@ -5,6 +5,8 @@ import sys
 import typer
 
 from cutline.cli.caption import caption
+from cutline.cli.evaluate import evaluate
+from cutline.cli.score import score
 from cutline.console import say
 from cutline.errors import CutlineError, UsageError
 
@@ -17,6 +19,8 @@ def cutline() -> None:
 
 
 app.command()(caption)
+app.command()(evaluate)
+app.command()(score)
 
 
 def main() -> None:

@@ -50,7 +50,15 @@ class Ragged:
         lengths = self.lengths[rows]
         return Ragged(self.values[ranges(self.starts[rows], lengths)], lengths)
 
+    def holding(self, marked: Array) -> Array:
+        """For each row, whether any of its values is marked."""
+        holds = np.zeros(len(self), bool)
+        holds[self.starts.searchsorted(marked.nonzero()[0], "right") - 1] = True
+        return holds
+
     def replace(self, rows: Array, replacements: "Ragged") -> "Ragged":
+        if not len(rows):
+            return self
         order = np.arange(len(self))
         order[rows] = len(self) + np.arange(len(rows))
         return Ragged.stack(self, replacements).take(order)

@@ -21,9 +21,6 @@ class Captions(NamedTuple):
     references: list[Sequence[str]] | None
     unscored: int  # Images that have references and no candidate.
 
-    def flat_candidates(self) -> list[str]:
-        return list(chain.from_iterable(self.candidates))
-
 
 def pair_up(systems: Mapping[str, Mapping[Any, str]], references: Mapping[Any, Sequence[str]] | None) -> Captions:
     if not systems:

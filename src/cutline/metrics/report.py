@@ -14,6 +14,7 @@ class Report(Mapping[str, float]):
     scores: dict[str, float]
     signature: str  # How the scores were made. Scores are comparable only if their signatures are.
     ids: list[str] = field(repr=False)
+    captions: list[str] = field(repr=False)
     per_image: dict[str, Array] = field(repr=False)  # By score, in the order of `ids`.
     dangling: float | None = None  # The percentage of captions that end in an article, preposition or conjunction.
     domains: dict[str, dict[str, float]] = field(default_factory=dict)

@@ -1,21 +1,22 @@
 """CIDEr-D as the reward of self-critical training."""
 
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from typing import Literal
 
 import numpy as np
 
 from cutline.errors import UsageError
-from cutline.metrics.arrays import Array, Ragged, find, ranges, starts_of
+from cutline.metrics.arrays import Array, Ragged, batches, find, ranges, starts_of
 from cutline.metrics.cider import cider, rarity, similarity
 from cutline.metrics.corpus import Corpus
-from cutline.metrics.ngrams import count_ngrams
+from cutline.metrics.ngrams import MAX_ORDER, Ngrams, count_ngrams
 from cutline.metrics.text.unspaced import is_unspaced
 from cutline.metrics.text.vocabulary import Vocabulary
 
 _END = "<END>"  # Tokens are lower-case, so no caption can hold it.
 _WORD_BITS = 32
+_CAPTIONS_PER_BLOCK = 20_000
 
 
 class CiderReward:
@@ -47,7 +48,10 @@ class CiderReward:
         self._first_references = starts_of(self._counts)
         captions = list(chain.from_iterable(references))
         self._references = self._encode(captions, self._by_character.repeat(self._counts), np.ones(len(captions), bool))
-        self._tables = self._count_documents(self._counts if frequencies == "image" else np.ones(len(captions), int))
+        self._keys = [np.zeros(0, np.int64)] * MAX_ORDER
+        self._rarities: list[Array] = []
+        for order in range(MAX_ORDER):
+            self._fill_table(order, self._counts if frequencies == "image" else np.ones(len(captions), int))
 
     def __call__(
         self, images: Sequence[int] | Array, samples: Sequence[Sequence[str]], ended: Sequence[Sequence[bool]] | Array
@@ -64,27 +68,36 @@ class CiderReward:
         order = np.concatenate([image_of.repeat(per_image), image_of.repeat(counts)]).argsort(kind="stable")
         corpus = Corpus(Ragged.stack(sampled, references).take(order), per_image, counts)
 
-        similarities = []
-        entry = np.zeros(1, int)  # Where the previous order's table has each of the batch's n-grams, or -1.
-        for ngrams, (keys, rarities) in zip(count_ngrams(corpus), self._tables, strict=True):
-            prefix, word = ngrams.spellings()
-            entry = find(keys, entry[prefix] << _WORD_BITS | word)
-            similarities.append(similarity(ngrams, rarities[entry]))
+        looked_up = zip(self._look_up(corpus), self._rarities, strict=True)
+        similarities = [similarity(ngrams, rarities[entry]) for (ngrams, _, entry), rarities in looked_up]
         return cider(corpus, similarities).reshape(ended.shape)
 
     def _encode(self, captions: Sequence[str], by_character: Array, ended: Array) -> Ragged:
         sentences = self._vocabulary.split_joined(self._vocabulary.tokenize(captions, by_character))
         return sentences.append(self._vocabulary[_END], ended) if self._count_end else sentences
 
-    def _count_documents(self, document_sizes: Array) -> list[tuple[Array, Array]]:
-        """For each order, sorted n-gram keys and their weights. One more weight, the last, serves all other n-grams."""
-        tables = []
+    def _look_up(self, corpus: Corpus) -> Iterator[tuple[Ngrams, Array, Array]]:
+        """Each order's n-grams, their keys, and their entries in that order's table or -1.
+
+        A key is made of the last word and the prefix's entry. It is negative if the prefix has none.
+        """
         entry = np.zeros(1, int)
-        for ngrams in count_ngrams(Corpus(self._references, 0, document_sizes)):
-            frequencies = ngrams.image_frequencies()
-            kept = frequencies > 1  # An n-gram seen once weighs the same as one never seen, and most are seen once.
+        for ngrams, table in zip(count_ngrams(corpus), self._keys, strict=True):
             prefix, word = ngrams.spellings()
-            keys = entry[prefix[kept]] << _WORD_BITS | word[kept]
-            tables.append((keys, rarity(np.append(frequencies[kept], 0), self._documents)))
-            entry = kept.cumsum() - 1
-        return tables
+            keys = entry[prefix] << _WORD_BITS | word
+            entry = find(table, keys)
+            yield ngrams, keys, entry
+
+    def _fill_table(self, order: int, document_sizes: Array) -> None:
+        """Count a few documents at a time, which keeps memory low. The tables of the lower orders must be filled."""
+        found = []
+        firsts = starts_of(document_sizes)
+        for block in batches(document_sizes, _CAPTIONS_PER_BLOCK):
+            sizes = document_sizes[block]
+            corpus = Corpus(self._references.take(ranges(firsts[block], sizes)), 0, sizes)
+            ngrams, keys, _ = next(islice(self._look_up(corpus), order, None))
+            found.append(keys[keys >= 0].repeat(ngrams.image_frequencies()[keys >= 0]))
+        keys, frequencies = np.unique(np.concatenate(found), return_counts=True)
+        kept = frequencies > 1  # An n-gram seen once weighs the same as one never seen, and most are seen once.
+        self._keys[order] = keys[kept]
+        self._rarities.append(rarity(np.append(frequencies[kept], 0), self._documents))  # The last serves entry -1.

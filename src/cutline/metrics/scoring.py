@@ -74,7 +74,10 @@ def compare(
     statistics += _network_statistics(captions, images, metrics, settings, notes)
     signature = _signature(captions, by_character, language, statistics, settings, len(systems))
     members = _members(captions.ids, by_text_id(domains or {}, "domains"))
-    reports = {name: Report({}, signature, captions.ids, {}, notes=list(notes)) for name in systems}
+    reports = {
+        name: Report({}, signature, captions.ids, list(texts), {}, notes=list(notes))
+        for name, texts in zip(systems, zip(*captions.candidates, strict=True), strict=True)
+    }
     for metric in statistics:
         for system, report in enumerate(reports.values()):
             _fill(report, metric, system, members, settings)

@@ -30,10 +30,6 @@ _STEPS = [
 ]
 
 
-def needs_normalizing(word: str) -> bool:
-    return not (word.isascii() and word.isalnum())
-
-
 def normalize(text: str, prefixes: Mapping[str, bool]) -> list[str]:
     """`prefixes` holds the words that keep their period, with True for those that do so only before a number."""
     text = f" {text} "

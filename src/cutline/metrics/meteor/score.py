@@ -6,7 +6,7 @@ from cutline.metrics.arrays import Array, changes
 from cutline.metrics.corpus import Corpus
 from cutline.metrics.meteor.align import align
 from cutline.metrics.meteor.matches import MatchFinder
-from cutline.metrics.meteor.normalize import needs_normalizing, normalize
+from cutline.metrics.meteor.normalize import normalize
 from cutline.metrics.meteor.relations import Kind
 from cutline.metrics.meteor.tables import Tables
 from cutline.metrics.statistics import Statistics, ratio
@@ -34,7 +34,8 @@ def meteor(corpus: Corpus, vocabulary: Vocabulary) -> Statistics:
 def count_pairs(corpus: Corpus, vocabulary: Vocabulary) -> Array:
     """(pairs, 23) counts."""
     tables = Tables()
-    sentences = vocabulary.rewrite(corpus.sentences, needs_normalizing, lambda text: normalize(text, tables.prefixes))
+    odd_words = [id for id, word in enumerate(vocabulary.words) if not (word.isascii() and word.isalnum())]
+    sentences = vocabulary.rewrite(corpus.sentences, odd_words, lambda text: normalize(text, tables.prefixes))
     corpus = corpus.with_sentences(sentences)
     is_function = np.fromiter(map(tables.function_words.__contains__, vocabulary.words), bool)
     functions_before = np.append(0, is_function[sentences.values].cumsum())

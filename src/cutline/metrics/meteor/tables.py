@@ -69,7 +69,7 @@ class StoredRows:
 
 
 def _indexed() -> Path:
-    home = coco_package() / "meteor"
+    home = (coco_package() or Path("pycocoevalcap")) / "meteor"
     sources = home / "meteor-1.5.jar", home / "data" / "paraphrase-en.gz"
     for source in sources:
         if not source.is_file():

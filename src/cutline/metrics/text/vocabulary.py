@@ -18,12 +18,15 @@ class Vocabulary(dict[str, int]):
 
     def __init__(self) -> None:
         self.words: list[str] = []
+        self._joined: list[int] = []  # Words that may hold a space of some kind.
         self._chunk_ids = _ChunkIds(self)
 
     def __missing__(self, word: str) -> int:
-        self[word] = len(self.words)
+        self[word] = id = len(self.words)
         self.words.append(word)
-        return self[word]
+        if not word.isprintable():
+            self._joined.append(id)
+        return id
 
     def encode(self, sentences: Iterable[Iterable[str]]) -> Ragged:
         return Ragged.of([[*map(self.__getitem__, words)] for words in sentences])
@@ -35,34 +38,25 @@ class Vocabulary(dict[str, int]):
         """Most captions hold plain words only. Those are looked up, and just the rest go through the tokenizer."""
         blocks = range(0, len(captions), _CAPTIONS_PER_BLOCK)
         sentences = Ragged.stack(*(self._look_up(captions[start : start + _CAPTIONS_PER_BLOCK]) for start in blocks))
-        rows = self._rows_holding(sentences, sentences.values == _NOT_PLAIN, by_character)
-        if not len(rows):
-            return sentences
+        rows = (sentences.holding(sentences.values == _NOT_PLAIN) | by_character).nonzero()[0]
         tokens = ((tokenize_by_character if by_character[row] else tokenize)(captions[row]) for row in rows.tolist())
         return sentences.replace(rows, self.encode(tokens))
 
-    def rewrite(self, sentences: Ragged, affects: Callable[[str], object], split: Callable[[str], list[str]]) -> Ragged:
-        """With `split` applied to the text of each sentence that holds a word which it `affects`."""
-        affected = np.fromiter(map(affects, self.words), bool)
-        if not affected.any():
-            return sentences
-        rows = self._rows_holding(sentences, affected[sentences.values], np.zeros(len(sentences), bool))
+    def rewrite(self, sentences: Ragged, affected: Sequence[int], split: Callable[[str], list[str]]) -> Ragged:
+        """With `split` applied to the text of each sentence that holds one of the `affected` words."""
+        is_affected = np.zeros(len(self), bool)
+        is_affected[affected] = True
+        rows = sentences.holding(is_affected.take(sentences.values)).nonzero()[0]
         return sentences.replace(rows, self.encode(split(self.decode(sentences, row)) for row in rows.tolist()))
 
     def split_joined(self, sentences: Ragged) -> Ragged:
         """With the parts of tokens such as "1 1/2", which a no-break space joins, as words of their own."""
-        return self.rewrite(sentences, lambda word: not word.isprintable(), str.split)
+        return self.rewrite(sentences, self._joined, str.split)
 
     def _look_up(self, captions: Sequence[str]) -> Ragged:
         chunks = [*map(str.split, captions)]
         ids = np.fromiter(map(self._chunk_ids.__getitem__, chain.from_iterable(chunks)), np.int32)
         return Ragged(ids, np.fromiter(map(len, chunks), np.int64))
-
-    @staticmethod
-    def _rows_holding(sentences: Ragged, marked: Array, also: Array) -> Array:
-        holding = also.copy()
-        holding[sentences.starts.searchsorted(marked.nonzero()[0], "right") - 1] = True
-        return holding.nonzero()[0]
 
 
 class _ChunkIds(dict[str, int]):
@@ -73,5 +67,5 @@ class _ChunkIds(dict[str, int]):
 
     def __missing__(self, chunk: str) -> int:
         word = plain_word(chunk)
-        self[chunk] = self._vocabulary[word] if word else _NOT_PLAIN
-        return self[chunk]
+        self[chunk] = id = self._vocabulary[word] if word else _NOT_PLAIN
+        return id

@@ -1,0 +1,108 @@
+"""BERTScore (Zhang et al. 2020), without idf weights or baseline rescaling."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+from transformers import AutoConfig, AutoModel, AutoTokenizer
+from transformers.utils import logging
+
+from cutline.console import progress, say
+from cutline.errors import CutlineError, UsageError
+from cutline.metrics.inputs import Captions
+from cutline.metrics.options import Options
+from cutline.metrics.statistics import Statistics, averaged
+from cutline.model.devices import choose_device
+
+# The layers that BERTScore's authors found to agree best with people.
+_LAYERS = {
+    "roberta-large": 17,
+    "roberta-base": 10,
+    "distilroberta-base": 5,
+    "bert-base-uncased": 9,
+    "distilbert-base-uncased": 5,
+    "deberta-xlarge-mnli": 40,
+}
+_IMAGES_PER_BLOCK = 64
+_TEXTS_PER_BATCH = 32
+_MAX_TOKENS = 512
+
+
+def bert_score(captions: Captions, options: Options, notes: list[str]) -> Statistics:
+    assert captions.references
+    name = options.bert_model.rstrip("/").rpartition("/")[2]
+    layer = _LAYERS.get(name) if options.bert_layer is None else options.bert_layer
+    if layer is None:
+        raise UsageError(f"BERTScore has no usual layer for {options.bert_model}: choose one with --bert-layer")
+    encoder = _Encoder(options.bert_model, layer, choose_device(options.device))
+    rows = []
+    with progress("BERTScore", len(captions.ids)) as advance:
+        for start in range(0, len(captions.ids), _IMAGES_PER_BLOCK):
+            block = slice(start, start + _IMAGES_PER_BLOCK)
+            vectors = encoder.embed(list(chain(*captions.candidates[block], *captions.references[block])))
+            for candidates, references in zip(captions.candidates[block], captions.references[block], strict=True):
+                for candidate in candidates:
+                    rows.append(np.max([_compare(vectors[candidate], vectors[text]) for text in references], axis=0))
+                advance(1)
+    if encoder.cut:
+        notes.append(f"BERTScore read only the first {encoder.limit} tokens of {encoder.cut:,} captions")
+    scores = dict(zip(("bert_score", "bert_precision", "bert_recall"), np.transpose(rows), strict=True))
+    return averaged(scores, f"bert:{name},layer={layer},idf=no,rescale=no")
+
+
+def _compare(candidate: Tensor, reference: Tensor) -> tuple[float, float, float]:
+    """F, precision and recall. The start and end tokens can be a token's best match, but are not averaged over."""
+    if min(len(candidate), len(reference)) <= 2:
+        return 0, 0, 0
+    cosines = candidate @ reference.T
+    precision, recall = cosines[1:-1].amax(dim=1).mean().item(), cosines[:, 1:-1].amax(dim=0).mean().item()
+    return 2 * precision * recall / (precision + recall or 1), precision, recall
+
+
+class _Encoder:
+    def __init__(self, model: str, layer: int, device: torch.device) -> None:
+        verbosity = logging.get_verbosity()
+        logging.set_verbosity_error()  # It would list the weights of the layers that are left out on purpose.
+        try:
+            try:
+                self._load(model, layer, offline=True)
+            except OSError:
+                say(f"Downloading {model}. This happens once.")
+                self._load(model, layer, offline=False)
+        except UsageError:
+            raise
+        except (OSError, ValueError) as error:
+            raise CutlineError(f"cannot load {model} for BERTScore: {str(error).strip().splitlines()[0]}") from error
+        finally:
+            logging.set_verbosity(verbosity)
+        self._network.eval().to(device, torch.float32)
+        self._space = " " if "roberta" in self._network.config.model_type else ""  # Its BPE expects one before a word.
+        self.limit = min(self._tokenizer.model_max_length, _MAX_TOKENS)
+        self.cut = 0  # Texts that were too long.
+
+    def _load(self, model: str, layer: int, offline: bool) -> None:
+        config = AutoConfig.from_pretrained(model, local_files_only=offline)
+        if not 1 <= layer <= config.num_hidden_layers:
+            raise UsageError(f"--bert-layer must be from 1 to {config.num_hidden_layers} for {model}, got {layer}")
+        config.num_hidden_layers = layer
+        self._network = AutoModel.from_pretrained(model, config=config, local_files_only=offline)
+        self._tokenizer = AutoTokenizer.from_pretrained(model, local_files_only=offline)
+
+    @torch.inference_mode()
+    def embed(self, texts: Sequence[str]) -> dict[str, Tensor]:
+        """(tokens, channels) unit vectors for each text."""
+        distinct = sorted(set(texts), key=lambda text: (len(text), text))
+        vectors = {}
+        for start in range(0, len(distinct), _TEXTS_PER_BATCH):
+            batch = distinct[start : start + _TEXTS_PER_BATCH]
+            stripped = [text.encode(errors="replace").decode().strip() for text in batch]  # No lone surrogates.
+            spaced = [text and self._space + text for text in stripped]
+            inputs = self._tokenizer(spaced, padding=True, truncation=True, max_length=self.limit, return_tensors="pt")
+            self.cut += sum(bool(encoding.overflowing) for encoding in inputs.encodings)
+            is_token = inputs["attention_mask"].bool()
+            states = normalize(self._network(**inputs.to(self._network.device)).last_hidden_state, dim=-1).cpu()
+            vectors |= {text: states[row, is_token[row]] for row, text in enumerate(batch)}
+        return vectors

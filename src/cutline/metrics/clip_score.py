@@ -1,0 +1,91 @@
+"""CLIPScore and RefCLIPScore (Hessel et al. 2021), with OpenAI's CLIP ViT-B/32."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import open_clip
+import torch
+from safetensors.torch import load_file
+from torch.nn.functional import normalize
+
+from cutline.console import progress
+from cutline.data.images import load_image
+from cutline.data.results import count_with_examples
+from cutline.errors import CutlineError
+from cutline.folder.download import fetch
+from cutline.metrics.arrays import Array, starts_of
+from cutline.metrics.inputs import Captions
+from cutline.metrics.statistics import Statistics, averaged, ratio
+from cutline.model.devices import choose_device
+
+_ARCHITECTURE = "ViT-B-32-quickgelu"  # Plain "ViT-B-32" takes the same weights and applies the wrong activation.
+_WEIGHTS = "timm/vit_base_patch32_clip_224.openai", "open_clip_model.safetensors"
+_PROMPT = "A photo depicts "
+_WEIGHT = 2.5
+_IMAGES_PER_BATCH = 32
+_TEXTS_PER_BATCH = 256
+_CONTEXT = 77
+
+
+def clip_score(captions: Captions, images: Mapping[str, Any], device: str, notes: list[str]) -> Statistics:
+    if missing := [id for id in captions.ids if images.get(id) is None]:
+        raise CutlineError(f"CLIPScore has no picture for {count_with_examples(missing, 'image')}: check --images")
+    clip = _Clip(choose_device(device))
+    scores = []
+    with progress("CLIPScore", len(captions.ids)) as advance:
+        for start in range(0, len(captions.ids), _IMAGES_PER_BATCH):
+            block = slice(start, start + _IMAGES_PER_BATCH)
+            pictures = [images[id] for id in captions.ids[block]]
+            scores.append(_score_block(clip, pictures, captions.candidates[block], (captions.references or [])[block]))
+            advance(len(pictures))
+    if clip.cut:
+        notes.append(f"CLIPScore read only the first {_CONTEXT} tokens of {clip.cut:,} captions, as CLIP requires")
+    joined = {name: np.concatenate([block[name] for block in scores]).ravel() for name in scores[0]}
+    return averaged(joined, f"clip:vit-b-32,float32,w={_WEIGHT},cut={_CONTEXT}")
+
+
+def _score_block(
+    clip: "_Clip", pictures: list[Any], candidates: Sequence[Sequence[str]], references: Sequence[Sequence[str]]
+) -> dict[str, Array]:
+    """(images, systems) scores by name."""
+    own = clip.embed_texts(list(chain.from_iterable(candidates))).reshape(len(pictures), len(candidates[0]), -1)
+    plain = _WEIGHT * np.einsum("isc,ic->is", own, clip.embed_images(pictures)).clip(0)
+    if not references:
+        return {"clip_score": plain}
+    counts = np.array([*map(len, references)])
+    cosines = np.einsum(
+        "rsc,rc->rs", own.repeat(counts, axis=0), clip.embed_texts(list(chain.from_iterable(references)))
+    )
+    closest = np.maximum.reduceat(cosines, starts_of(counts)).clip(0)
+    return {"clip_score": plain, "ref_clip_score": ratio(2 * plain * closest, plain + closest)}
+
+
+class _Clip:
+    """Unit-length embeddings."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._network = open_clip.CLIP(**open_clip.get_model_config(_ARCHITECTURE))
+        self._network.load_state_dict(load_file(fetch(*_WEIGHTS)))
+        self._network.eval().to(device)
+        self._prepare = open_clip.image_transform(self._network.visual.image_size, is_train=False)
+        self._tokenize = open_clip.get_tokenizer(_ARCHITECTURE)
+        self._device = device
+        self.cut = 0  # Texts that were too long.
+
+    @torch.inference_mode()
+    def embed_images(self, sources: list[Any]) -> Array:
+        pixels = torch.stack([self._prepare(load_image(source)) for source in sources])
+        return normalize(self._network.encode_image(pixels.to(self._device))).cpu().numpy()
+
+    @torch.inference_mode()
+    def embed_texts(self, texts: list[str]) -> Array:
+        prompts = [_PROMPT + text for text in texts]
+        self.cut += sum(len(self._tokenize.encode(prompt)) + 2 > _CONTEXT for prompt in prompts)
+        batches = self._tokenize(prompts).split(_TEXTS_PER_BATCH)
+        return (
+            normalize(torch.cat([self._network.encode_text(tokens.to(self._device)) for tokens in batches]))
+            .cpu()
+            .numpy()
+        )
