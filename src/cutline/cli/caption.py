@@ -33,7 +33,7 @@ class FormatName(StrEnum):
 def caption(
     paths: Annotated[
         list[str] | None,
-        typer.Argument(metavar="PATH...", help="Images, folders to search, or - for a list on standard input."),
+        typer.Argument(metavar="PATH", help="Images, folders to search, or - for a list on standard input."),
     ] = None,
     model: ModelOption = None,
     format: Annotated[FormatName | None, typer.Option(help="Default: by the extension of --output, or text.")] = None,
