@@ -16,3 +16,5 @@ class Record:
     domain: str | None = None  # Scores are also reported for each domain, as in nocaps.
     features: Path | None = None  # Precomputed region features, used in place of the image.
     origin: str = ""  # Where to find it, for messages: "photos.csv, line 12".
+    caption_lines: tuple[int, ...] = ()  # For each caption, the number that ends its own origin. Empty if unknown.
+    features_offset: int | None = None  # Where its line starts, in bytes, when `features` is a bottom-up TSV.

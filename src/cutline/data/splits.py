@@ -1,31 +1,141 @@
 """Choose, make and separate the train, val and test parts of a data set."""
 
-from collections.abc import Sequence
+import hashlib
+import os
+import random
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from cutline.data.records import Record
-from cutline.errors import UsageError
+from cutline.errors import CutlineError, UsageError
 
-SPLIT_SPELLINGS = {
+_SPELLINGS = {
     **dict.fromkeys(["train", "training", "restval"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev", "development", "eval"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
+    **dict.fromkeys(["val", "valid", "validation", "dev", "development"], "val"),
+    **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
 }
+
+
+def split_named(name: str) -> str | None:
+    """The split, "train", "val" or "test", that a word such as `Dev` or `restval` stands for."""
+    return _SPELLINGS.get(unicodedata.normalize("NFKC", name).strip().lower())
+
+
+def split_in(name: str) -> str | None:
+    """The one split that a longer name mentions, as `captions_val2014.json` does."""
+    splits = {split_named(word) for word in re.findall(r"[^\W\d_]+", name)} - {None}
+    return splits.pop() if len(splits) == 1 else None
 
 
 def select_split(records: Sequence[Record], split: str | None) -> tuple[list[Record], str | None]:
     """The records of a split such as "dev", "val,test" or "all", and its name.
 
-    None means the test part, else the val part, else everything; the name is None when everything is taken.
+    None means the test part, else the val part, else everything. The name is None when everything is taken.
     """
     present = {record.split for record in records if record.split}
     if split is None:
         split = next((name for name in ("test", "val") if name in present), "all")
-    spellings = [name.strip().lower() for name in split.split(",")]
-    if spellings == ["all"]:
+    if split.strip().lower() == "all":
         return list(records), None
-    names = list(dict.fromkeys(SPLIT_SPELLINGS.get(name, name) for name in spellings))
+    names = list(dict.fromkeys(split_named(name) or name.strip() for name in split.split(",")))
     for name in names:
         if name not in present:
-            choices = ", ".join([*sorted(present), "all"])
-            raise UsageError(f"the data has no split {name!r}: choose from {choices}")
+            raise UsageError(f"the data has no split {name!r}: choose from {', '.join([*sorted(present), 'all'])}")
     return [record for record in records if record.split in names], ",".join(names)
+
+
+def hold_out(records: Sequence[Record], count: int, seed: int) -> tuple[list[Record], list[Record]]:
+    """Split into train and about `count` val records, each in the given order.
+
+    Copies of one image and members of one group stay together, so val may be a little short, or over where even the
+    smallest group is. Train is never left empty.
+    """
+    if count <= 0:
+        return list(records), []
+    clusters = _clusters(records)
+    if len(clusters) < 2:
+        raise CutlineError(
+            "cannot set validation images aside, since all the data is one image or one group: "
+            "add images, or give validation data of its own"
+        )
+    random.Random(seed).shuffle(clusters)
+    clusters.remove(max(clusters, key=len))  # The largest always trains.
+    chosen: set[int] = set()
+    for cluster in clusters:
+        if len(chosen) + len(cluster) <= count:
+            chosen.update(cluster)
+    if not chosen:
+        smallest = min(clusters, key=len)
+        chosen.update(smallest)
+    return [record for i, record in enumerate(records) if i not in chosen], [records[i] for i in sorted(chosen)]
+
+
+def without_overlap(train: Sequence[Record], held_out: Sequence[Record]) -> list[Record]:
+    """`train` less the records that show a held-out image: the same bytes, or the same id where one has no image."""
+    records = [*held_out, *train]
+    sizes = [_size(record) for record in records]
+    shared_sizes = set(sizes[: len(held_out)]) & set(sizes[len(held_out) :])
+    contents = [_content(record, size in shared_sizes) for record, size in zip(records, sizes, strict=True)]
+    held_contents = set(contents[: len(held_out)])
+    held_ids = {record.id for record in held_out}
+    held_ids_without_image = {record.id for record in held_out if _file(record) is None}
+    return [
+        record
+        for record, content in zip(train, contents[len(held_out) :], strict=True)
+        if content not in held_contents and record.id not in (held_ids_without_image if _file(record) else held_ids)
+    ]
+
+
+def _clusters(records: Sequence[Record]) -> list[list[int]]:
+    """The indexes of records that must stay together, by way of any chain of shared images and groups."""
+    sizes = [_size(record) for record in records]
+    size_counts = Counter(sizes)
+    ids_without_image = {record.id for record in records if _file(record) is None}
+    parents = list(range(len(records)))
+
+    def root(index: int) -> int:
+        while parents[index] != index:
+            parents[index] = parents[parents[index]]
+            index = parents[index]
+        return index
+
+    first_with: dict[Hashable, int] = {}
+    for index, (record, size) in enumerate(zip(records, sizes, strict=True)):
+        ties = [_content(record, size_counts[size] > 1)]
+        if record.id in ids_without_image:
+            ties.append(("id", record.id))
+        if record.group is not None:
+            ties.append(("group", record.group))
+        for tie in ties:
+            parents[root(index)] = root(first_with.setdefault(tie, index))
+    clusters = defaultdict(list)
+    for index in range(len(records)):
+        clusters[root(index)].append(index)
+    return list(clusters.values())
+
+
+def _file(record: Record) -> Path | None:
+    return record.features or record.image
+
+
+def _size(record: Record) -> int | None:
+    """The size of the file that holds this image alone, if there is one."""
+    if (file := _file(record)) and record.features_offset is None:
+        with suppress(OSError, ValueError):
+            return file.stat().st_size if file.is_file() else None
+    return None
+
+
+def _content(record: Record, read_bytes: bool) -> Hashable:
+    """A value that records of one image share. Bytes need reading only where another file has the same size."""
+    file = _file(record)
+    if file is None:
+        return "id", record.id
+    if read_bytes and _size(record) is not None:
+        with suppress(OSError), file.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").digest()
+    return os.path.normpath(file.absolute()), record.features_offset

@@ -97,7 +97,7 @@ class Columns:
 
     def row(self, cells: Sequence[Any], source: str, number: int) -> Row:
         try:
-            value = {role: _text(cells[index]).strip() or None for role, index in self.roles.items()}.get
+            value = {role: cell_text(cells[index]).strip() or None for role, index in self.roles.items()}.get
             captions = [caption for index in self.captions for caption in _captions(cells[index])]
         except TypeError as error:
             raise CutlineError(f"{source} {number}: {error}") from error
@@ -141,7 +141,8 @@ def is_url(text: str) -> bool:
     return _URL.match(text.strip()) is not None
 
 
-def _text(cell: Any) -> str:
+def cell_text(cell: Any) -> str:
+    """Text as it is, and a number as it was typed: 42.0 is "42"."""
     if isinstance(cell, str):
         return cell
     if cell is None or cell != cell:  # pandas writes a blank as NaN.
@@ -155,4 +156,4 @@ def _captions(cell: Any) -> list[str]:
     if isinstance(cell, str):
         return [cell]
     items = cell if isinstance(cell, list) else [cell]
-    return [_text(item.get("raw", item.get("caption", item)) if isinstance(item, dict) else item) for item in items]
+    return [cell_text(item.get("raw", item.get("caption", item)) if isinstance(item, dict) else item) for item in items]

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from cutline.data.images import is_image_name
-from cutline.data.tables.columns import Columns, columns_named, is_url, plain_name
+from cutline.data.tables.columns import Columns, columns_named, is_url
 from cutline.errors import CutlineError
 
 TOP_ROWS = 50  # How far down a header may be, not counting blank rows.
@@ -77,7 +77,7 @@ def _partial_header(top: Top) -> tuple[Columns, int] | None:
         columns = _header(top, position)
         if columns.names_images and len(columns.names) > 1:
             return columns, number + 1
-        if any(plain_name(columns.names[index]) in ("caption", "captions", "text") for index in columns.captions):
+        if any(columns.names[index].lower() in ("caption", "captions", "text") for index in columns.captions):
             return columns, number + 1
     return None
 

@@ -1,0 +1,61 @@
+"""COCO captions, and the data sets that borrow the format: nocaps, VizWiz, AI Challenger."""
+
+from pathlib import Path
+from typing import Any
+
+from cutline.data.annotations.entries import Entry
+from cutline.data.tables.columns import cell_text
+from cutline.errors import CutlineError
+
+
+def is_coco(document: Any) -> bool:
+    return isinstance(document, dict) and ("annotations" in document or isinstance(document.get("images"), list))
+
+
+def coco_entries(document: dict[str, Any], path: Path) -> list[Entry]:
+    """Entries in the order of `images`, or of `annotations` where there is no such list."""
+    annotations = objects_under(document, "annotations", str(path))
+    if not any("caption" in annotation for annotation in annotations):
+        raise CutlineError(f"{path} holds no captions: it needs a list of 'annotations' with 'image_id' and 'caption'")
+
+    entries: dict[str, Entry] = {}
+    for number, image in enumerate(objects_under(document, "images", str(path)), 1):
+        origin = f"{path}, entry {number} of images"
+        key, name = text_under(image, "id", origin), optional_text(image, "file_name", origin)
+        entry = entries.setdefault(key, Entry(key, f"{path}, image {key}", name))
+        if entry.name != name:
+            raise CutlineError(f"{origin}: the id {key} belongs to both {entry.name} and {name}")
+        for detail in ("split", "group", "domain"):
+            entry.note(detail, optional_text(image, detail, origin), origin)
+
+    listed = bool(entries)
+    for number, annotation in enumerate(annotations, 1):
+        origin = f"{path}, entry {number} of annotations"
+        key = text_under(annotation, "image_id", origin)
+        if key not in entries:
+            if listed:
+                raise CutlineError(f"{origin}: its image_id {key} is not among the images: add the image or drop it")
+            entries[key] = Entry(key, f"{path}, image {key}", optional_text(annotation, "file_name", origin))
+        if not (annotation.get("is_rejected") or annotation.get("is_precanned")):  # VizWiz: spam, and a stock phrase.
+            entries[key].captions.append(text_under(annotation, "caption", origin))
+    return list(entries.values())
+
+
+def objects_under(parent: dict[str, Any], key: str, origin: str) -> list[dict[str, Any]]:
+    objects = parent.get(key) or []
+    if not isinstance(objects, list) or not all(isinstance(entry, dict) for entry in objects):
+        raise CutlineError(f"{origin}: {key!r} must be a list of objects")
+    return objects
+
+
+def text_under(entry: dict[str, Any], key: str, origin: str) -> str:
+    try:
+        return cell_text(entry[key])
+    except KeyError:
+        raise CutlineError(f"{origin} has no {key!r}") from None
+    except TypeError as error:
+        raise CutlineError(f"{origin}, {key!r}: {error}") from error
+
+
+def optional_text(entry: dict[str, Any], key: str, origin: str) -> str | None:
+    return (text_under(entry, key, origin).strip() or None) if key in entry else None
