@@ -46,22 +46,34 @@ class Ragged:
         """The place of each value in its row."""
         return ranges(0, self.lengths)
 
+    @cached_property
+    def continues(self) -> Array:
+        """Whether each value has another after it in its row."""
+        return np.roll(~changes(self.owners), -1)
+
     def take(self, rows: Array) -> "Ragged":
         lengths = self.lengths[rows]
         return Ragged(self.values[ranges(self.starts[rows], lengths)], lengths)
 
     def holding(self, marked: Array) -> Array:
-        """For each row, whether any of its values is marked."""
-        holds = np.zeros(len(self), bool)
-        holds[self.starts.searchsorted(marked.nonzero()[0], "right") - 1] = True
-        return holds
+        """For each row, how many of its values are marked."""
+        return np.bincount(self.starts.searchsorted(marked.nonzero()[0], "right") - 1, minlength=len(self))
+
+    def without(self, marked: Array) -> "Ragged":
+        return Ragged(self.values[~marked], self.lengths - self.holding(marked))
 
     def replace(self, rows: Array, replacements: "Ragged") -> "Ragged":
+        """`rows` must ascend."""
         if not len(rows):
             return self
-        order = np.arange(len(self))
-        order[rows] = len(self) + np.arange(len(rows))
-        return Ragged.stack(self, replacements).take(order)
+        is_replaced = np.zeros(len(self), bool)
+        is_replaced[rows] = True
+        lengths = self.lengths.copy()
+        lengths[rows] = replacements.lengths
+        is_new = is_replaced.repeat(lengths)
+        values = np.empty(len(is_new), self.values.dtype)
+        values[is_new], values[~is_new] = replacements.values, self.values[~is_replaced.repeat(self.lengths)]
+        return Ragged(values, lengths)
 
     def append(self, value: int, where: Array) -> "Ragged":
         """With `value` added to the end of the rows that `where` marks."""
@@ -89,6 +101,10 @@ def changes(values: Array) -> Array:
     changed[:1] = True
     np.not_equal(values[1:], values[:-1], out=changed[1:])
     return changed
+
+
+def run_lengths(starts: Array, total: int) -> Array:
+    return np.append(starts[1:], total)[: len(starts)] - starts
 
 
 def sort_pairs(major: Array, minor: Array) -> tuple[Array, Array]:

@@ -1,10 +1,8 @@
 """BLEU-1 to BLEU-4 (Papineni et al. 2002), with the smoothing constants of COCO evaluation."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from cutline.metrics.arrays import Array
+from cutline.metrics.arrays import Array, changes
 from cutline.metrics.corpus import Corpus
 from cutline.metrics.ngrams import MAX_ORDER, Ngrams
 from cutline.metrics.statistics import Statistics
@@ -12,25 +10,29 @@ from cutline.metrics.statistics import Statistics
 _ADDED_ABOVE, _ADDED_BELOW = 1e-15, 1e-9
 
 
-def clipped_matches(ngrams: Ngrams) -> Array:
-    """(candidates,) matched n-grams, each counted at most as often as any one reference has it."""
-    candidate, reference = ngrams.matches
-    rows = np.diff(candidate, prepend=-1).nonzero()[0]
-    clipped = np.minimum(ngrams.count[candidate[rows]], np.maximum.reduceat(ngrams.count[reference], rows))
-    corpus = ngrams.corpus
-    return np.bincount(ngrams.sentence[candidate[rows]], clipped, len(corpus.sentences))[corpus.candidates]
+class Bleu:
+    """Add every n-gram of a corpus, then read the statistics."""
 
+    def __init__(self, corpus: Corpus) -> None:
+        self._corpus = corpus
+        self._matches = np.zeros((MAX_ORDER, len(corpus.sentences)), np.int64)
 
-def bleu(corpus: Corpus, matches: Sequence[Array]) -> Statistics:
-    """`matches` holds `clipped_matches` for each order."""
-    lengths = corpus.sentences.lengths
-    candidate, reference = corpus.pairs
-    excess = lengths[reference] - lengths[candidate]
-    closest = corpus.over_references(np.minimum, 2 * abs(excess) + (excess > 0))  # The shorter wins a tie.
-    length = lengths[corpus.candidates]
-    reference_length = length + np.where(closest % 2, closest // 2, -(closest // 2))
-    guesses = [np.maximum(length - order, 0) for order in range(MAX_ORDER)]
-    return Statistics(np.column_stack([*matches, *guesses, reference_length]), _formula)
+    def add(self, ngrams: Ngrams) -> None:
+        """An n-gram matches at most as often as any one reference has it."""
+        candidate, reference = ngrams.matches
+        firsts = changes(candidate).nonzero()[0]
+        clipped = np.minimum(ngrams.count[candidate[firsts]], np.maximum.reduceat(ngrams.count[reference], firsts))
+        np.add.at(self._matches[ngrams.order], ngrams.sentence[candidate[firsts]], clipped)
+
+    def statistics(self) -> Statistics:
+        corpus, lengths = self._corpus, self._corpus.sentences.lengths
+        candidate, reference = corpus.pairs
+        excess = lengths[reference] - lengths[candidate]
+        closest = corpus.over_references(np.minimum, 2 * abs(excess) + (excess > 0))  # The shorter wins a tie.
+        length = lengths[corpus.candidates]
+        reference_length = length + np.where(closest % 2, closest // 2, -(closest // 2))
+        guesses = [np.maximum(length - order, 0) for order in range(MAX_ORDER)]
+        return Statistics(np.column_stack([*self._matches[:, corpus.candidates], *guesses, reference_length]), _formula)
 
 
 def _formula(sums: Array) -> dict[str, Array]:

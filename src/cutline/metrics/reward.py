@@ -8,7 +8,7 @@ import numpy as np
 
 from cutline.errors import UsageError
 from cutline.metrics.arrays import Array, Ragged, batches, find, ranges, starts_of
-from cutline.metrics.cider import cider, rarity, similarity
+from cutline.metrics.cider import Cider, rarity
 from cutline.metrics.corpus import Corpus
 from cutline.metrics.ngrams import MAX_ORDER, Ngrams, count_ngrams
 from cutline.metrics.text.unspaced import is_unspaced
@@ -68,9 +68,10 @@ class CiderReward:
         order = np.concatenate([image_of.repeat(per_image), image_of.repeat(counts)]).argsort(kind="stable")
         corpus = Corpus(Ragged.stack(sampled, references).take(order), per_image, counts)
 
-        looked_up = zip(self._look_up(corpus), self._rarities, strict=True)
-        similarities = [similarity(ngrams, rarities[entry]) for (ngrams, _, entry), rarities in looked_up]
-        return cider(corpus, similarities).reshape(ended.shape)
+        cider = Cider(corpus)
+        for ngrams, _, entry in self._look_up(corpus):
+            cider.add(ngrams, self._rarities[ngrams.order][entry])
+        return cider.scores().reshape(ended.shape)
 
     def _encode(self, captions: Sequence[str], by_character: Array, ended: Array) -> Ragged:
         sentences = self._vocabulary.split_joined(self._vocabulary.tokenize(captions, by_character))

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from cutline.metrics.arrays import Array, Ragged, batches, stable_order
+from cutline.metrics.arrays import Array, Ragged, batches, changes, stable_order
 from cutline.metrics.corpus import Corpus
 from cutline.metrics.statistics import Statistics, averaged, ratio
 
 _BETA = 1.2
 _MACHINE_WORD = 64
-_TABLE_CELLS = 1 << 20
+_TABLE_CELLS = 1 << 18
+_WORDS_PER_BLOCK = 1 << 16
 
 
 def rouge_l(corpus: Corpus) -> Statistics:
@@ -28,8 +29,10 @@ def longest_common_subsequences(sentences: Ragged, first: Array, second: Array) 
     fits = sentences.lengths[first] <= _MACHINE_WORD
     for pair in (~fits).nonzero()[0].tolist():
         common[pair] = _one_pair(sentences[first[pair]], sentences[second[pair]])
-    if fits.any():
-        common[fits] = _all_pairs(sentences, first[fits], second[fits])
+    fitting = fits.nonzero()[0]
+    for block in batches(sentences.lengths[second[fitting]], _WORDS_PER_BLOCK):
+        pairs = fitting[block]
+        common[pairs] = _all_pairs(sentences, first[pairs], second[pairs])
     return common
 
 
@@ -62,9 +65,9 @@ def _all_pairs(sentences: Ragged, first: Array, second: Array) -> Array:
 
 def _places(sentences: Ragged, first: Array, others: Ragged) -> Array:
     """For each word of `others`, a bit for each place where the pair's first sentence has it."""
-    base = int(sentences.values.max()) + 1
-    is_new = np.diff(first, prepend=-1) != 0
+    is_new = changes(first)
     own, row_of_pair = sentences.take(first[is_new]), is_new.cumsum() - 1
+    base = int(max(own.values.max(), others.values.max())) + 1
     own_cells = own.owners * base + own.values
     own_bits = np.uint64(1) << own.offsets.astype(np.uint64)
     cells = row_of_pair.repeat(others.lengths) * base + others.values

@@ -9,12 +9,12 @@ import numpy as np
 from cutline import __version__
 from cutline.errors import CutlineError
 from cutline.metrics.arrays import Array
-from cutline.metrics.bleu import bleu, clipped_matches
-from cutline.metrics.cider import cider, rarity, similarity
+from cutline.metrics.bleu import Bleu
+from cutline.metrics.cider import Cider, rarity
 from cutline.metrics.corpus import Corpus
 from cutline.metrics.dangling import dangling
 from cutline.metrics.inputs import Captions, by_text_id, pair_up
-from cutline.metrics.ngrams import count_ngrams
+from cutline.metrics.ngrams import count_ngrams_in_parts
 from cutline.metrics.options import Options
 from cutline.metrics.report import Report
 from cutline.metrics.resampling import bootstrap_intervals, paired_p_values
@@ -102,13 +102,13 @@ def _word_statistics(
     tokens = Corpus(vocabulary.tokenize(texts, by_character.repeat(counts + systems)), systems, counts)
 
     words = tokens.with_sentences(vocabulary.split_joined(tokens.sentences))
-    matches, similarities = [], []
-    for ngrams in count_ngrams(words) if {"bleu", "cider"} & set(metrics) else ():
-        matches.append(clipped_matches(ngrams))
-        similarities.append(similarity(ngrams, rarity(ngrams.image_frequencies(), words.images)))
+    bleu, cider = Bleu(words), Cider(words)
+    for ngrams in count_ngrams_in_parts(words) if {"bleu", "cider"} & set(metrics) else ():
+        bleu.add(ngrams)
+        cider.add(ngrams, rarity(ngrams.image_frequencies(), words.images))
 
     if "bleu" in metrics:
-        yield bleu(words, matches)
+        yield bleu.statistics()
     if "meteor" in metrics:
         from cutline.metrics.meteor.score import meteor
 
@@ -116,7 +116,7 @@ def _word_statistics(
     if "rouge_l" in metrics:
         yield rouge_l(tokens)
     if "cider" in metrics:
-        yield averaged({"cider": cider(words, similarities)}, "cider:d,df=scored")
+        yield averaged({"cider": cider.scores()}, "cider:d,df=scored")
     if "spice" in metrics:
         from cutline.metrics.spice import spice
 

@@ -45,7 +45,7 @@ class Relations(NamedTuple):
 def find_phrases(sentences: Ragged, words: list[str], tables: Tables) -> Phrases:
     numbers = tables.numbers_of(words)
     number = numbers[sentences.values]
-    extends = np.roll(~changes(sentences.owners) & (number >= 0), -1)  # (positions,) a known word follows
+    extends = sentences.continues & np.roll(number >= 0, -1)  # (positions,) a known word follows
     nodes, phrases, positions = [numbers], [sentences.values], [np.arange(len(number))]
     node, last = number, positions[0]
     while len(longer := (extends[last] & (node >= 0)).nonzero()[0]):

@@ -9,7 +9,7 @@ from cutline.metrics.arrays import Array, Ragged
 from cutline.metrics.text.ptb import plain_word, tokenize
 from cutline.metrics.text.unspaced import tokenize_by_character
 
-_NOT_PLAIN = -1
+_NOT_PLAIN, _PUNCTUATION = -1, -2
 _CAPTIONS_PER_BLOCK = 256  # Their split words stay in the processor's cache.
 
 
@@ -38,6 +38,7 @@ class Vocabulary(dict[str, int]):
         """Most captions hold plain words only. Those are looked up, and just the rest go through the tokenizer."""
         blocks = range(0, len(captions), _CAPTIONS_PER_BLOCK)
         sentences = Ragged.stack(*(self._look_up(captions[start : start + _CAPTIONS_PER_BLOCK]) for start in blocks))
+        sentences = sentences.without(sentences.values == _PUNCTUATION)
         rows = (sentences.holding(sentences.values == _NOT_PLAIN) | by_character).nonzero()[0]
         tokens = ((tokenize_by_character if by_character[row] else tokenize)(captions[row]) for row in rows.tolist())
         return sentences.replace(rows, self.encode(tokens))
@@ -64,6 +65,7 @@ class _ChunkIds(dict[str, int]):
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
+        self.update(dict.fromkeys(".,", _PUNCTUATION))  # Many models write "a dog ."
 
     def __missing__(self, chunk: str) -> int:
         word = plain_word(chunk)
