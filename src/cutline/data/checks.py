@@ -1,6 +1,7 @@
 """Checking all the data before the first training step."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -16,6 +17,7 @@ CountTokens = Callable[[list[str]], Iterable[int]]
 EXAMPLES_SHOWN = 3
 _RECORDS_AT_ONCE = 512
 _SMALLEST_DECODE = (32, 32)
+_GARBLED = re.compile(r"[\x00-\x08\x0e-\x1b\ud800-\udfff]")  # Control codes, and halves of a character.
 
 
 @dataclass
@@ -46,7 +48,10 @@ class CheckReport:
     long_captions: Finding = field(default_factory=Finding)
 
     def __str__(self) -> str:
-        parts = [f"{_counted(self.images, 'image')} with {_counted(self.paired_captions, 'caption')}"]
+        parts = []
+        if self.images or not self.captions:
+            paired = self.captions - self.captions_without_image
+            parts.append(f"{_counted(self.images, 'image')} with {_counted(paired, 'caption')}")
         if self.captions_without_image:
             parts.append(f"{_counted(self.captions_without_image, 'caption')} with no image")
         lines = [f"Usable: {', and '.join(parts)}."]
@@ -64,10 +69,6 @@ class CheckReport:
                 if finding.count > len(finding.examples):
                     lines.append(f"  and {finding.count - len(finding.examples):,} more")
         return "\n".join(lines)
-
-    @property
-    def paired_captions(self) -> int:
-        return self.captions - self.captions_without_image
 
 
 def check_records(
@@ -128,8 +129,8 @@ def _with_usable_captions(
         for index, caption in enumerate(record.captions):
             if not caption.replace("\u200b", "").strip():
                 report.empty_captions.add(_caption_origin(record, index))
-            elif not caption.isascii() and any("\ud800" <= character <= "\udfff" for character in caption):
-                report.garbled_captions.add(f"{_caption_origin(record, index)}: half of a Unicode character")
+            elif garbled := _GARBLED.search(caption):
+                report.garbled_captions.add(f"{_caption_origin(record, index)}: it holds {garbled[0]!a}")
             else:
                 sound.append((position, index))
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from cutline.data.annotations.coco import coco_entries, is_coco
 from cutline.data.annotations.entries import Entry, entries_from_rows
-from cutline.data.annotations.flickr import apply_split_lists, is_token_file, token_rows
+from cutline.data.annotations.flickr import apply_split_lists, is_spaced_token_file, token_rows
 from cutline.data.annotations.karpathy import is_karpathy, karpathy_entries
 from cutline.data.features import is_features_tsv
 from cutline.data.tables import read_table
@@ -29,7 +29,7 @@ def _parsed(path: Path) -> list[Entry]:
         if is_coco(document):
             return coco_entries(document, path)
         return entries_from_rows(document_rows(document, path))
-    if kind is Kind.TEXT and is_token_file(path):
+    if kind is Kind.TEXT and is_spaced_token_file(path):
         return entries_from_rows(token_rows(path))
     try:
         return entries_from_rows(read_table(path))

@@ -10,28 +10,33 @@ from cutline.data.annotations.entries import Entry, portable
 from cutline.data.images import is_image_name
 from cutline.data.splits import split_named
 from cutline.data.tables import Row
-from cutline.data.tables.headers import TOP_ROWS
+from cutline.data.tables.columns import names_image_file, without_caption_number
 from cutline.data.tables.sources import numbered_lines
 from cutline.errors import CutlineError
 
-# `dog.jpg#0<tab>caption`, or with a language tag, `dog.jpg#zhc#0 caption`.
-_TOKEN_LINE = re.compile(r"\s*([^\s,;|#]+|[^\s,;|#][^\t,;|#]{0,250}\.\w{3,4})#(?:[a-z]+#)?\d+(?:\s+(.*))?", re.DOTALL)
 _LIST_NAME = re.compile(r"(?:flickr\w*[._])?(train|dev|val|test)(?:_?images)?\.txt", re.IGNORECASE)
 
 
-def is_token_file(path: Path) -> bool:
+def is_spaced_token_file(path: Path) -> bool:
+    """Flickr8k-CN has a space after `dog.jpg#zhc#0`. The token files that have a tab there are ordinary tables."""
     lines = (line for _, line in numbered_lines(path) if line.strip())
-    return any(map(_TOKEN_LINE.fullmatch, islice(lines, 5)))
+    return any(_token_name(line) and "\t" not in line and len(line.split()) > 1 for line in islice(lines, 5))
 
 
 def token_rows(path: Path) -> Iterator[Row]:
     source, in_title = f"{path}, line", True
     for number, line in numbered_lines(path):
-        if match := _TOKEN_LINE.fullmatch(line.rstrip("\r\n")):
+        if name := _token_name(line):
             in_title = False
-            yield Row(source, number, (match[2] or "",), match[1])
-        elif line.strip() and not (in_title and number <= TOP_ROWS and not is_image_name(re.split(r"[#\s]", line)[0])):
-            raise CutlineError(f"{source} {number}: expected a name such as dog.jpg#0, a tab, and the caption")
+            yield Row(source, number, ("".join(line.rstrip("\r\n").split(maxsplit=1)[1:]),), name)
+        elif line.strip() and (not in_title or names_image_file(line.split()[0])):
+            raise CutlineError(f"{source} {number}: expected a name such as dog.jpg#0, a space, and the caption")
+
+
+def _token_name(line: str) -> str | None:
+    word = next(iter(line.split(maxsplit=1)), "")
+    name = without_caption_number(word)
+    return name if name != word and "," not in name else None
 
 
 def listed_split(path: Path) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from cutline.data.annotations.flickr import is_token_file
+from cutline.data.annotations.flickr import is_spaced_token_file
 from cutline.data.features import is_features_tsv
 from cutline.data.splits import split_in, split_named
 from cutline.data.tables import read_table
@@ -57,7 +57,7 @@ def _may_hold_captions(file: Path) -> bool:
     if file.suffix.lower() != ".txt":
         return True
     try:  # Read-mes, licences, lists and ratings are all `.txt` too.
-        return is_token_file(file) or any(row.image or row.id for row in islice(read_table(file), 1))
+        return is_spaced_token_file(file) or any(row.image or row.id for row in islice(read_table(file), 1))
     except CutlineError:
         return False
 

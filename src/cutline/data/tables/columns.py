@@ -40,6 +40,7 @@ _CAPTION_TIERS = [
     )
 ]
 _URL = re.compile(r"https?://\S+", re.IGNORECASE)
+_NUMBERED_NAME = re.compile(r"([^#]+\.\w{1,4})#(?:[a-z]+#)?\d+", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -90,7 +91,7 @@ class Columns:
         """Where no name marks the image column, take the one whose cell in this row names an image."""
         if "image" not in self.roles:
             for index, cell in enumerate(cells[: len(self.names)]):
-                if index not in self.captions and isinstance(cell, str) and is_image_name(cell.strip()):
+                if index not in self.captions and isinstance(cell, str) and names_image_file(cell):
                     role = "url" if is_url(cell) else "image"
                     return Columns(self.names, self.captions, {role: index} | self.roles, self.rivals)
         return self
@@ -106,8 +107,9 @@ class Columns:
         image, key = value("image") or value("url"), value("id")
         if "image" not in self.roles:  # Beside an image column, a plain `id` usually counts rows.
             key = key or value("row_id")
-        if key and is_image_name(key) and not value("image"):
-            image = key
+        if key and names_image_file(key) and not value("image"):
+            image = key = without_caption_number(key)
+        image = image and without_caption_number(image)
         if image and value("folder") and "/" not in image:
             image = f"{value('folder')}/{image}"
         if self.names_images and not (image or key or value("features") or value("error")):
@@ -135,6 +137,15 @@ def columns_named(names: tuple[str, ...]) -> Columns:
 def plain_name(name: str) -> str:
     """`Image Name`, `image_name` and `imageName` are all `imagename`."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name[:60]).casefold())
+
+
+def without_caption_number(name: str) -> str:
+    """Flickr's token files write `dog.jpg#0`, or with a language tag `dog.jpg#zhc#0`, for `dog.jpg`."""
+    return match[1] if "#" in name and (match := _NUMBERED_NAME.fullmatch(name)) else name
+
+
+def names_image_file(cell: str) -> bool:
+    return is_image_name(without_caption_number(cell.strip()))
 
 
 def is_url(text: str) -> bool:

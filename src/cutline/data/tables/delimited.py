@@ -9,9 +9,8 @@ from contextlib import suppress
 from itertools import chain, islice, tee
 from pathlib import Path
 
-from cutline.data.images import is_image_name
 from cutline.data.spreadsheet import unescape_cell
-from cutline.data.tables.columns import Columns, Row
+from cutline.data.tables.columns import Columns, Row, names_image_file
 from cutline.data.tables.headers import TOP_ROWS, find_layout
 from cutline.data.tables.sources import numbered_lines
 from cutline.errors import CutlineError
@@ -79,7 +78,7 @@ def _parse(lines: Iterator[tuple[int, str]], separator: str, source: str) -> Ite
 def _holds_a_row(cell: str, separator: str) -> bool:
     """Whether two stray quotes have made one cell of several rows."""
     later_lines = [line.split(separator) for line in cell.splitlines()[1:] if separator in line]
-    return any(is_image_name(cells[0].strip()) or is_image_name(cells[-1].strip()) for cells in later_lines)
+    return any(names_image_file(cells[0]) or names_image_file(cells[-1]) for cells in later_lines)
 
 
 def _fitted(cells: list[str], line: str, separator: str, columns: Columns, origin: str) -> list[str]:
@@ -89,7 +88,7 @@ def _fitted(cells: list[str], line: str, separator: str, columns: Columns, origi
         # The Flickr30k table on Kaggle has one row with no separator after the caption's number.
         if columns.roles.get("caption_number") == len(cells) - 1 and (both := _NUMBER_AND_CAPTION.fullmatch(cells[-1])):
             cells[-1:] = both.groups()
-        if len(cells) <= start and separator not in line and not is_image_name(cells[0].strip()):
+        if len(cells) <= start and separator not in line and not names_image_file(cells[0]):
             raise CutlineError(f"{origin} has no {separator!r}: put a caption that runs over several lines in quotes")
         return cells + [""] * (width - len(cells))
 

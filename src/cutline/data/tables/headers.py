@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from cutline.data.images import is_image_name
-from cutline.data.tables.columns import Columns, columns_named, is_url
+from cutline.data.tables.columns import Columns, columns_named, is_url, names_image_file
 from cutline.errors import CutlineError
 
 TOP_ROWS = 50  # How far down a header may be, not counting blank rows.
@@ -61,7 +60,7 @@ def _no_header(top: Top) -> tuple[Columns, int] | None:
             if _starts_data(cells) and " " not in filled[0] and not set(filled[0]) & set(",;|\t"):
                 return None  # An image without its caption must not pass for a title.
             continue
-        if _names_image(cells[0]) and any(map(str.isalpha, filled[1])) and not _names_image(filled[1].split("#")[0]):
+        if _names_image(cells[0]) and any(map(str.isalpha, filled[1])) and not _names_image(filled[1]):
             return columns_named(("image", "caption")), number
         if len(filled) == 2 and _names_image(cells[1]) and any(map(str.isalpha, cells[0])):
             return columns_named(("caption", "image")), number
@@ -77,14 +76,15 @@ def _partial_header(top: Top) -> tuple[Columns, int] | None:
         columns = _header(top, position)
         if columns.names_images and len(columns.names) > 1:
             return columns, number + 1
-        if any(columns.names[index].lower() in ("caption", "captions", "text") for index in columns.captions):
+        plainly_named = any(columns.names[i].lower() in ("caption", "captions", "text") for i in columns.captions)
+        if plainly_named and position < 3:  # Further down, this is just a word in some other text.
             return columns, number + 1
     return None
 
 
 def _starts_data(cells: Sequence[str]) -> bool:
-    return bool(cells) and is_image_name(cells[0].strip())
+    return bool(cells) and names_image_file(cells[0])
 
 
 def _names_image(cell: str) -> bool:
-    return is_image_name(cell.strip()) or is_url(cell)
+    return names_image_file(cell) or is_url(cell)

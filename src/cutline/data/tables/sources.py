@@ -65,7 +65,9 @@ def kind_of(path: Path) -> Kind:
 
     with open_text(path) as file:
         lines = (line.strip() for line in iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""))
-        first, second = [*islice(filter(None, lines), 2), "", ""][:2]
+        # Looking past a comment or a code fence lets the JSON parser name it as the fault.
+        content = (line for line in lines if line and not line.startswith(("```", "// ", "# ")))
+        first, second = [*islice(content, 2), "", ""][:2]
     if not first:
         raise CutlineError(f"{path} is empty")
     if not _JSON_START.match(first):
