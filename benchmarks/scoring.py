@@ -85,9 +85,7 @@ def peak_megabytes(command):
 
 
 def compare_commands(results, references, runs):
-    print(
-        "| Metrics | pycocoevalcap | cutline | Speed-up | pycocoevalcap memory | cutline memory | Largest difference |"
-    )
+    print("| Metrics | pycocoevalcap | cutline | Speed-up | Its memory | Our memory | Largest difference |")
     print("|---|---|---|---|---|---|---|")
     for title, metrics in METRIC_SETS.items():
         commands = (

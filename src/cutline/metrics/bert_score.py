@@ -1,6 +1,7 @@
 """BERTScore (Zhang et al. 2020), without idf weights or baseline rescaling."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 
 import numpy as np
@@ -62,22 +63,35 @@ def _compare(candidate: Tensor, reference: Tensor) -> tuple[float, float, float]
     return 2 * precision * recall / (precision + recall or 1), precision, recall
 
 
+@contextmanager
+def _quiet(bars: bool = False) -> Iterator[None]:
+    """transformers would warn of the layers that are left out on purpose."""
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    if not bars:
+        logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()
+
+
 class _Encoder:
     def __init__(self, model: str, layer: int, device: torch.device) -> None:
-        verbosity = logging.get_verbosity()
-        logging.set_verbosity_error()  # It would list the weights of the layers that are left out on purpose.
         try:
             try:
-                self._load(model, layer, offline=True)
+                with _quiet():
+                    self._load(model, layer, offline=True)
             except OSError:
                 say(f"Downloading {model}. This happens once.")
-                self._load(model, layer, offline=False)
+                with _quiet(bars=True):
+                    self._load(model, layer, offline=False)
         except UsageError:
             raise
         except (OSError, ValueError) as error:
             raise CutlineError(f"cannot load {model} for BERTScore: {str(error).strip().splitlines()[0]}") from error
-        finally:
-            logging.set_verbosity(verbosity)
         self._network.eval().to(device, torch.float32)
         self._space = " " if "roberta" in self._network.config.model_type else ""  # Its BPE expects one before a word.
         self.limit = min(self._tokenizer.model_max_length, _MAX_TOKENS)

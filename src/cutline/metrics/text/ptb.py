@@ -29,11 +29,10 @@ def tokenize(caption: str) -> list[str]:
         rules = _rules_for(frozenset(shape[position : chunk.end() + 6]))
         while position < chunk.end():
             token, position = _next_token(rules, text, shape, position)
-            if token not in _DROPPED:
-                tokens.append(token.lower())
+            tokens.append(token.lower())
     if tokens:
         tokens[-1] = tokens[-1].rstrip()  # An address may end in a space other than U+0020.
-    return tokens
+    return [token for token in tokens if token not in _DROPPED]
 
 
 def plain_word(chunk: str) -> str | None:
