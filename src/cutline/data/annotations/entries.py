@@ -47,7 +47,9 @@ class Entry:
         if value is None:
             return
         if detail == "split" and (value := _split(spelled := value)) is None:
-            raise CutlineError(f"{origin}: the split {spelled[:40]!r} is not train, val or test: change it to one")
+            raise CutlineError(
+                f"{origin}: the split {spelled[:40]!r} is not train, val or test: correct it, or rename the column"
+            )
         if getattr(self, detail) not in (None, value):
             raise CutlineError(
                 f"{origin}: {self.id} has the {detail} {value!r}, but already has {getattr(self, detail)!r} "

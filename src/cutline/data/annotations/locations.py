@@ -84,7 +84,7 @@ def locate_files(entries: Sequence[Entry], path: Path, images: Path | None) -> b
         entry.features = file
     if not named and not featured:  # Ids may be the names of images, less the extension.
         files = search.first_match([entry.id for entry in entries]) or []
-        if any(map(is_image_name, files)):
+        if 2 * sum(map(is_image_name, files)) > len(files):  # A few may match by chance, where ids count rows.
             for entry, file in zip(entries, files, strict=True):
                 entry.image = file
             return True

@@ -10,7 +10,7 @@ from cutline.data.features import ARRAY_SUFFIXES, is_features_tsv, tsv_offsets
 from cutline.data.images import is_image_name
 from cutline.errors import CutlineError
 
-_COCO_NAME = re.compile(r"(?:COCO_[a-z]+\d{4}_)?0*(\d+)")
+_COCO_NAME = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d+)")
 
 
 def attach_features(entries: Sequence[Entry], source: Path) -> None:
@@ -44,4 +44,4 @@ def _key(name: str) -> str:
     """`val2014/COCO_val2014_000000000042.jpg`, `042` and `42` are all 42."""
     name = posixpath.basename(portable(name))
     stem = name.rpartition(".")[0] if is_image_name(name) else name
-    return number[1] if (number := _COCO_NAME.fullmatch(stem)) else stem
+    return number[1].lstrip("0") or "0" if (number := _COCO_NAME.fullmatch(stem)) else stem

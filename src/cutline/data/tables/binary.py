@@ -26,7 +26,7 @@ def parquet_rows(path: Path) -> Iterator[Row]:
             if isinstance(image, bytes):
                 entry[EMBEDDED_IMAGE] = str(_unpacked(image))
             cells = list(entry.values())
-            columns = columns_named(tuple(entry)).with_image_in(cells)
+            columns = columns_named(tuple(entry)).settled_by(cells)
             columns.require_captions(str(path))
             if any(cell not in (None, "") for cell in cells):
                 yield columns.row(cells, source, number)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -34,11 +34,12 @@ _CAPTION_TIERS = [
     for names in (
         "caption|captionstr|utterance",
         "captions|referencestrs|(?:image|img|photo)captions?|captiontext",
-        "texts?|sentences?|references?|refs?|raw|descriptions?|imagedescription|alt|alttext",
+        "texts?|sentences?|references?|refs?|raw|sentencesraw|descriptions?|imagedescription|alt|alttext",
         "comments?|prompt",
         r"\w+captions?",
     )
 ]
+_FEATURES_FILE = re.compile(r"\.np[yz]\s*$", re.IGNORECASE)
 _URL = re.compile(r"https?://\S+", re.IGNORECASE)
 _NUMBERED_NAME = re.compile(r"([^#]+\.\w{1,4})#(?:[a-z]+#)?\d+", re.IGNORECASE)
 
@@ -87,13 +88,17 @@ class Columns:
             found = ", ".join(repr(name[:30]) for name in self.names[:12] if name) or "none"
             raise CutlineError(f"{origin}: no caption column (found {found}): name the one with captions 'caption'")
 
-    def with_image_in(self, cells: Sequence[Any]) -> "Columns":
-        """Where no name marks the image column, take the one whose cell in this row names an image."""
+    def settled_by(self, cells: Sequence[Any]) -> "Columns":
+        """Settle by a row of data what the names leave open: which column has images, and what `features` means."""
+        place = self.roles.get("features", len(cells))
+        if place < len(cells) and cells[place] and not _FEATURES_FILE.search(str(cells[place])):  # A product's, say.
+            roles = {role: index for role, index in self.roles.items() if role != "features"}
+            return replace(self, roles=roles).settled_by(cells)
         if "image" not in self.roles:
             for index, cell in enumerate(cells[: len(self.names)]):
                 if index not in self.captions and isinstance(cell, str) and names_image_file(cell):
                     role = "url" if is_url(cell) else "image"
-                    return Columns(self.names, self.captions, {role: index} | self.roles, self.rivals)
+                    return replace(self, roles={role: index} | self.roles)
         return self
 
     def row(self, cells: Sequence[Any], source: str, number: int) -> Row:

@@ -35,6 +35,11 @@ def delimited_rows(path: Path) -> Iterator[Row]:
             cells.pop()
         if not cells or cells == header:  # Files joined end to end repeat their header.
             continue
+        if len(cells) <= len(header) and _caption_spills(cells, line, separator, columns):
+            raise CutlineError(
+                f"{source} {number}: the caption seems to run on into the next column: put it in quotes, "
+                f"or remove the space after the {separator!r} that ends it"
+            )
         if len(cells) != len(header):
             cells = _fitted(cells, line, separator, columns, f"{source} {number}")
         values: list[object] = list(map(unescape_cell, cells))
@@ -79,6 +84,18 @@ def _holds_a_row(cell: str, separator: str) -> bool:
     """Whether two stray quotes have made one cell of several rows."""
     later_lines = [line.split(separator) for line in cell.splitlines()[1:] if separator in line]
     return any(names_image_file(cells[0]) or names_image_file(cells[-1]) for cells in later_lines)
+
+
+def _caption_spills(cells: list[str], line: str, separator: str, columns: Columns) -> bool:
+    """Whether the row's only spaced separator follows the caption, as in `a.jpg,A dog, running`."""
+    start = columns.captions[0]
+    if separator not in ",;" or start == 0 or len(cells) <= start + 1 or columns.roles.get("split") == start + 1:
+        return False
+    pieces = line.split(separator)
+    if len(columns.captions) > 1 and len(pieces) == len(columns.names):
+        return False
+    unquoted = len(pieces) > start + 1 and pieces[start] == cells[start]  # And with no space before it.
+    return unquoted and pieces[start + 1].startswith(" ") and bool(cells[start + 1].strip())
 
 
 def _fitted(cells: list[str], line: str, separator: str, columns: Columns, origin: str) -> list[str]:

@@ -7,6 +7,7 @@ from cutline.data.tables.columns import Columns, columns_named, is_url, names_im
 from cutline.errors import CutlineError
 
 TOP_ROWS = 50  # How far down a header may be, not counting blank rows.
+MAX_COLUMNS = 5_000
 
 Top = Sequence[tuple[int, Sequence[str]]]  # The first rows that are not blank, with their numbers.
 
@@ -24,6 +25,8 @@ def find_layout(readings: Mapping[str, Top], source: str) -> Layout:
         if layouts:
             layout = min(layouts, key=lambda layout: (layout.first_number, -len(layout.columns.names)))
             layout.columns.require_captions(f"{source} {layout.first_number - 1}")
+            if len(layout.columns.names) > MAX_COLUMNS:
+                raise CutlineError(f"{source} {layout.first_number - 1} is over the limit of {MAX_COLUMNS:,} columns")
             return layout
     raise CutlineError(
         f"{source}s 1 to {TOP_ROWS} hold no header that names captions: start the table with the column names "
@@ -38,7 +41,7 @@ def _header(top: Top, position: int) -> Columns:
     if any(map(_names_image, names)):  # A row of data, whatever its caption says.
         return Columns(tuple(names), (), {})
     columns = columns_named(tuple(names))
-    return columns.with_image_in(top[position + 1][1]) if position + 1 < len(top) else columns
+    return columns.settled_by(top[position + 1][1]) if position + 1 < len(top) else columns
 
 
 def _full_header(top: Top) -> tuple[Columns, int] | None:

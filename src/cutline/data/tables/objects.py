@@ -53,7 +53,7 @@ def object_rows(objects: Iterable[tuple[int, Any]], source: str) -> Iterator[Row
         if not isinstance(entry, dict):
             raise CutlineError(f"{source} {number} is not an object with the keys 'image' and 'caption'")
         cells = list(entry.values())
-        columns = columns_named(tuple(entry)).with_image_in(cells)
+        columns = columns_named(tuple(entry)).settled_by(cells)
         if columns.rivals or not (columns.captions or "error" in columns.roles):
             columns.require_captions(f"{source} {number}")
         yield columns.row(cells, source, number)
