@@ -99,8 +99,8 @@ def compare_commands(results, references, runs):
         expected, scores = json.loads(theirs[0][1].splitlines()[-1]), json.loads(ours[0][1])["scores"]
         difference = max(abs(scores[name] / 100 - expected[name]) for name in expected)
         print(
-            f"| {title} | {their_time:.2f} s | {our_time:.2f} s | {their_time / our_time:.1f}x | {their_memory:,.0f} MB "
-            f"| {our_memory:,.0f} MB ({our_memory / their_memory:.0%}) | {difference:.0e} |"
+            f"| {title} | {their_time:.2f} s | {our_time:.2f} s | {their_time / our_time:.1f}x "
+            f"| {their_memory:,.0f} MB | {our_memory:,.0f} MB ({our_memory / their_memory:.0%}) | {difference:.0e} |"
         )
 
 

@@ -55,6 +55,12 @@ def test_a_subset_is_stated(candidates, references):
     assert "2 of the 4" in report.notes[0]
 
 
+def test_empty_captions_and_twice_encoded_accents_are_noted():
+    notes = cutline.score({1: " ", 2: "a cafe\u0301"}, {1: ["a dog"], 2: ["a caf\xe9"]}).notes
+    assert "empty for 1 image ('1')" in notes[0]
+    assert "two ways in 1 word" in notes[1]
+
+
 def test_one_image_alone_explains_its_cider():
     report = cutline.score({1: "a red bus"}, {1: ["A red bus."]})
     assert "cider" not in report

@@ -1,12 +1,14 @@
 """Pair each system's captions with their references, or refuse with counts and examples."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
+from unicodedata import normalize
 
 from cutline.data.results import count_with_examples
 from cutline.errors import CutlineError
+from cutline.metrics.text.vocabulary import Vocabulary
 
 MAX_CAPTION_CHARACTERS = 10_000
 
@@ -54,6 +56,23 @@ def pair_up(systems: Mapping[str, Mapping[Any, str]], references: Mapping[Any, S
     if not any(text.strip() for texts in chosen.values() for text in texts):
         raise CutlineError(f"every reference of the {len(ids):,} scored images is empty")
     return Captions(ids, candidates, list(chosen.values()), len(known) - len(ids))
+
+
+def notes_on(captions: Captions, vocabulary: Vocabulary) -> Iterator[str]:
+    """What is allowed in the input, but changes the scores in a way that the user may not expect."""
+    if captions.unscored:
+        total = len(captions.ids) + captions.unscored
+        yield f"Scoring a subset: {len(captions.ids):,} of the {total:,} images that have references"
+    if empty := [
+        id for id, texts in zip(captions.ids, captions.candidates, strict=True) if not all(map(str.strip, texts))
+    ]:
+        yield f"The caption is empty for {count_with_examples(empty, 'image')}, and is scored as such"
+    accented = (word for word in vocabulary.words if not word.isascii())
+    if twins := [word for word in accented if (composed := normalize("NFC", word)) != word and composed in vocabulary]:
+        yield (
+            f"Accents are encoded in two ways in {count_with_examples(twins, 'word')}. As in COCO evaluation, the two "
+            "do not match: convert the captions to Unicode NFC"
+        )
 
 
 def by_text_id(values: Mapping[Any, Value], name: str) -> dict[str, Value]:

@@ -13,7 +13,7 @@ from cutline.metrics.bleu import Bleu
 from cutline.metrics.cider import Cider, rarity
 from cutline.metrics.corpus import Corpus
 from cutline.metrics.dangling import dangling
-from cutline.metrics.inputs import Captions, by_text_id, pair_up
+from cutline.metrics.inputs import Captions, by_text_id, notes_on, pair_up
 from cutline.metrics.ngrams import count_ngrams_in_parts
 from cutline.metrics.options import Options
 from cutline.metrics.report import Report
@@ -66,11 +66,10 @@ def compare(
             raise CutlineError(_LONE_IMAGE)
         metrics.remove("cider")
         notes.append(_LONE_IMAGE)
-    if captions.unscored:
-        total = len(captions.ids) + captions.unscored
-        notes.append(f"Scoring a subset: {len(captions.ids):,} of the {total:,} images that have references")
 
-    statistics = list(_word_statistics(captions, by_character, metrics, language, settings))
+    vocabulary = Vocabulary()
+    statistics = list(_word_statistics(captions, vocabulary, by_character, metrics, language, settings))
+    notes += notes_on(captions, vocabulary)
     statistics += _network_statistics(captions, images, metrics, settings, notes)
     signature = _signature(captions, by_character, language, statistics, settings, len(systems))
     members = _members(captions.ids, by_text_id(domains or {}, "domains"))
@@ -93,12 +92,11 @@ def _by_character(captions: Captions, language: str | None) -> Array:
 
 
 def _word_statistics(
-    captions: Captions, by_character: Array, metrics: list[str], language: str, options: Options
+    captions: Captions, vocabulary: Vocabulary, by_character: Array, metrics: list[str], language: str, options: Options
 ) -> Iterator[Statistics]:
     references = captions.references or [()] * len(captions.ids)
     systems, counts = len(captions.candidates[0]), np.fromiter(map(len, references), np.int64)
     texts = list(chain.from_iterable(chain.from_iterable(zip(captions.candidates, references, strict=True))))
-    vocabulary = Vocabulary()
     tokens = Corpus(vocabulary.tokenize(texts, by_character.repeat(counts + systems)), systems, counts)
 
     words = tokens.with_sentences(vocabulary.split_joined(tokens.sentences))
