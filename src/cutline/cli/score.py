@@ -1,5 +1,6 @@
 """`cutline score`, and the options and output that `cutline evaluate` shares with it."""
 
+import atexit
 import gc
 from collections.abc import Mapping
 from pathlib import Path
@@ -48,7 +49,9 @@ def score(
     device: Annotated[str, typer.Option(metavar="D", help="Where CLIPScore and BERTScore run.")] = Options.device,
 ) -> None:
     """Score captions against references."""
-    gc.set_threshold(1_000_000)  # The run makes many small objects that live to its end; scanning them is wasted time.
+    # The run's many small objects live to its end. Searching them for cycles, on the way and at exit, is wasted time.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
     from cutline.metrics.presentation import check_per_image_path
     from cutline.metrics.result_files import score_files
 
