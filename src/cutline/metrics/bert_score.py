@@ -109,7 +109,7 @@ class _Encoder:
     def embed(self, texts: Sequence[str]) -> dict[str, Tensor]:
         """(tokens, channels) unit vectors for each text."""
         distinct = sorted(set(texts), key=lambda text: (len(text), text))
-        vectors = {}
+        vectors: dict[str, Tensor] = {}
         for start in range(0, len(distinct), _TEXTS_PER_BATCH):
             batch = distinct[start : start + _TEXTS_PER_BATCH]
             stripped = [text.encode(errors="replace").decode().strip() for text in batch]  # No lone surrogates.

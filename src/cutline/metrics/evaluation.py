@@ -47,6 +47,5 @@ def evaluate_records(
     if failures:
         say(f"{failures:,} of the {len(records):,} images could not be read")
     with_images = "clip_score" in (options.named_metrics() or ())
-    return score_records({"the model": captions}, records, options, with_references=True, with_images=with_images)[
-        "the model"
-    ]
+    reports = score_records({"the model": captions}, records, options, with_references=True, with_images=with_images)
+    return reports["the model"]

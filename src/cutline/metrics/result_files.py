@@ -81,8 +81,8 @@ def _within(
 ) -> dict[str, str]:
     ids = {record.id for record in records}
     if outside := [id for id in captions if id not in ids]:
-        left_out = f"{count_with_examples(outside, 'result')} outside the {split} split"
+        strays = f"{count_with_examples(outside, 'result')} outside the {split} split"
         if len(outside) == len(captions):
-            raise CutlineError(f"{name} has only {left_out}: choose another --split")
-        notes.append(f"{name}: left out {left_out}; --split all scores them too")
+            raise CutlineError(f"{name} has only {strays}: choose another --split")
+        notes.append(f"{name}: left out {strays}; --split all scores them too")
     return {id: caption for id, caption in captions.items() if id in ids}

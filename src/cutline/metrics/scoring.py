@@ -165,9 +165,8 @@ def _members(ids: list[str], domains: Mapping[str, str]) -> dict[str, list[int]]
 
 
 def _fill(report: Report, metric: Statistics, system: int, members: dict[str, list[int]], options: Options) -> None:
-    tables = metric.table.reshape(len(report.ids), -1, metric.table.shape[1]).astype(
-        float
-    )  # (images, systems, columns)
+    # (images, systems, columns)
+    tables = metric.table.reshape(len(report.ids), -1, metric.table.shape[1]).astype(float)
     table = tables[:, system]
 
     def scores_of(rows: Array) -> dict[str, float]:

@@ -49,7 +49,7 @@ def spice(corpus: Corpus, vocabulary: Vocabulary, jar: Path | None) -> Statistic
             "test": vocabulary.decode(corpus.sentences, candidate),
             "refs": [vocabulary.decode(corpus.sentences, reference) for reference in references[number]],
         }
-        for number, candidate in enumerate(corpus.candidates)
+        for number, candidate in enumerate(corpus.candidates.tolist())
     ]
     with TemporaryDirectory() as folder:
         source, target = Path(folder, "in.json"), Path(folder, "out.json")
