@@ -31,7 +31,7 @@ def test_bert_score_equals_the_bert_score_package():
     assert report.per_image["bert_recall"] == pytest.approx([91.5050, 90.9184, 0, 82.0443], abs=1e-3)
     assert report.per_image["bert_score"] == pytest.approx([91.8989, 88.3206, 0, 66.7475], abs=1e-3)
     assert "bert:roberta-base,layer=10,idf=no,rescale=no" in report.signature
-    assert "first 512 tokens of 1 " in report.notes[0]
+    assert "first 512 tokens of 1 " in report.notes[-1]
 
 
 def test_an_unknown_encoder_needs_a_layer(candidates, references):
