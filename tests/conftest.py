@@ -18,3 +18,11 @@ def shared():
             pytest.fail(f"the outside test data is required, but {SHARED} does not hold it")
         pytest.skip("needs the outside test data; set CUTLINE_TEST_DATA to its folder")
     return SHARED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Tests start from an empty cache and leave the user's alone."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CUTLINE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

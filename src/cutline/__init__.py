@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from cutline.inference.captioner import Captioner, load
     from cutline.inference.results import Caption, Failure
     from cutline.metrics.scoring import score
+    from cutline.training.api import train
 
 __version__ = "0.1.0"
-__all__ = ["Caption", "Captioner", "CutlineError", "Failure", "ImageError", "load", "score"]
+__all__ = ["Caption", "Captioner", "CutlineError", "Failure", "ImageError", "load", "score", "train"]
 
 # Imported on first use, so that each command pays only for the libraries it needs.
 _HOMES = {
@@ -20,6 +21,7 @@ _HOMES = {
     "Failure": "cutline.inference.results",
     "load": "cutline.inference.captioner",
     "score": "cutline.metrics.scoring",
+    "train": "cutline.training.api",
 }
 
 

@@ -10,9 +10,9 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def progress(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
+def progress(description: str, total: int | None, *, shown: bool = True) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar by some items. The bar is drawn only on a terminal."""
-    if not sys.stderr.isatty():
+    if not (shown and sys.stderr.isatty()):
         yield lambda count: None
         return
 
@@ -24,7 +24,7 @@ def progress(description: str, total: int | None) -> Iterator[Callable[[int], No
         bars.BarColumn(),
         bars.MofNCompleteColumn(),
         bars.TimeRemainingColumn(),
-        console=Console(stderr=True),
+        console=Console(stderr=True, soft_wrap=True),
         transient=True,
         redirect_stdout=sys.stdout.isatty(),  # Results sent to a pipe or a file must stay there.
     ) as bar:

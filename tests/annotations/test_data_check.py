@@ -1,7 +1,7 @@
 import pytest
 
 from cutline.data.annotations import read_annotations
-from cutline.data.checks import check_records
+from cutline.data.checks import check_records, drop_long_captions
 from cutline.data.records import Record
 from cutline.errors import CutlineError
 
@@ -15,7 +15,8 @@ def test_each_fault_is_left_out_and_reported_by_line(write, picture, home):
     write("cut.jpg", picture("whole.jpg").read_bytes()[:100])
     rows = ["a.jpg,A dog", "gone.jpg,A cat", "cut.jpg,A hen", "a.jpg,", "a.jpg,A dog runs far", "a.jpg,A\0"]
     path = write("a.csv", "\n".join(["image,caption", *rows, "a.jpg,A small dog"]))
-    [record], report = check_records(read_annotations(path), count_words, 3)
+    usable, report = check_records(read_annotations(path))
+    [record] = drop_long_captions(usable, count_words, 3, report)
     assert (record.captions, record.caption_lines) == (("A dog", "A small dog"), (2, 8))
     lines = str(report).replace(f"{home}/", "").splitlines()
     assert lines.pop(4).startswith("  a.csv, line 4: cut.jpg: ")

@@ -7,6 +7,7 @@ import typer
 from cutline.cli.caption import caption
 from cutline.cli.evaluate import evaluate
 from cutline.cli.score import score
+from cutline.cli.train import train
 from cutline.console import say
 from cutline.errors import CutlineError, UsageError
 
@@ -19,6 +20,7 @@ def cutline() -> None:
 
 
 app.command()(caption)
+app.command()(train)
 app.command()(evaluate)
 app.command()(score)
 

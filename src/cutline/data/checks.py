@@ -5,16 +5,18 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from cutline.console import progress
 from cutline.data.features import load_features
 from cutline.data.images import load_image
 from cutline.data.records import Record
-from cutline.errors import CutlineError, ImageError, UsageError
+from cutline.errors import CutlineError, ImageError
 
 CountTokens = Callable[[list[str]], Iterable[int]]
 
 EXAMPLES_SHOWN = 3
+MAX_CHARACTERS = 10_000  # In one caption. Longer ones never reach the tokenizer.
 _RECORDS_AT_ONCE = 512
 _SMALLEST_DECODE = (32, 32)
 _GARBLED = re.compile(r"[\x00-\x08\x0e-\x1b\ud800-\udfff]")  # Control codes, and halves of a character.
@@ -47,6 +49,18 @@ class CheckReport:
     garbled_captions: Finding = field(default_factory=Finding)
     long_captions: Finding = field(default_factory=Finding)
 
+    @property
+    def left_out(self) -> int:
+        return sum(value.count for value in vars(self).values() if isinstance(value, Finding))
+
+    def tally(self, records: Iterable[Record], sign: int = 1) -> None:
+        for record in records:
+            self.captions += sign * len(record.captions)
+            if record.image or record.features:
+                self.images += sign
+            else:
+                self.captions_without_image += sign * len(record.captions)
+
     def __str__(self) -> str:
         parts = []
         if self.images or not self.captions:
@@ -71,17 +85,10 @@ class CheckReport:
         return "\n".join(lines)
 
 
-def check_records(
-    records: Sequence[Record], count_tokens: CountTokens | None = None, max_tokens: int | None = None
-) -> tuple[list[Record], CheckReport]:
-    """The usable records, less their unusable captions, and a report. Raises CutlineError if none is usable.
-
-    `count_tokens` gives the length of each of a batch of texts. A caption longer than `max_tokens` is left out, not
-    cut, since a cut caption would teach the model to stop in mid-sentence.
-    """
-    if (count_tokens is None) != (max_tokens is None):
-        raise UsageError("checking caption lengths needs both count_tokens and max_tokens")
-    usable, report = [], CheckReport()
+def check_records(records: Sequence[Record]) -> tuple[list[Record], CheckReport]:
+    """The usable records, less their unusable captions, and a report. Raises CutlineError if none is usable."""
+    usable: list[Record] = []
+    report = CheckReport()
     widths: dict[int, str] = {}
     with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool, progress("Checking data", len(records)) as advance:
         for start in range(0, len(records), _RECORDS_AT_ONCE):
@@ -96,14 +103,39 @@ def check_records(
                 if outcome is not None:
                     widths.setdefault(outcome, record.origin)
                 readable.append(record)
-            usable += _with_usable_captions(readable, count_tokens, max_tokens, report)
+            sound = (_keeping(record, _sound_captions(record, report)) for record in readable)
+            usable += (record for record in sound if record.captions)
             advance(len(batch))
+    report.tally(usable)
     if len(widths) > 1:
         found = ", ".join(f"{width} ({origin})" for width, origin in list(widths.items())[:EXAMPLES_SHOWN])
         raise CutlineError(f"the features differ in width, {found}: extract them all with one detector")
     if records and not usable:
         raise CutlineError(f"none of the data can be used.\n{report}")
     return usable, report
+
+
+def drop_long_captions(
+    records: Sequence[Record], count_tokens: CountTokens, max_tokens: int, report: CheckReport
+) -> list[Record]:
+    """The part of the check that needs a vocabulary. A cut caption would teach the model to stop in mid-sentence."""
+    usable = []
+    for start in range(0, len(records), _RECORDS_AT_ONCE):
+        batch = records[start : start + _RECORDS_AT_ONCE]
+        lengths = iter(count_tokens([caption for record in batch for caption in record.captions]))
+        for record in batch:
+            fitting = []
+            for index, length in enumerate(islice(lengths, len(record.captions))):
+                if length <= max_tokens:
+                    fitting.append(index)
+                else:
+                    origin = _caption_origin(record, index)
+                    report.long_captions.add(f"{origin}: {length:,} tokens, the limit is {max_tokens:,}")
+            if fitting:
+                usable.append(_keeping(record, fitting))
+    report.tally(records, sign=-1)
+    report.tally(usable)
+    return usable
 
 
 def _try_loading(record: Record) -> ImageError | int | None:
@@ -118,39 +150,21 @@ def _try_loading(record: Record) -> ImageError | int | None:
     return None
 
 
-def _with_usable_captions(
-    records: list[Record], count_tokens: CountTokens | None, max_tokens: int | None, report: CheckReport
-) -> list[Record]:
-    kept: list[list[int]] = [[] for _ in records]
-    sound = []  # (record, caption) indexes
-    for position, record in enumerate(records):
-        if not record.captions:
-            report.uncaptioned_images.add(record.origin)
-        for index, caption in enumerate(record.captions):
-            if not caption.replace("\u200b", "").strip():
-                report.empty_captions.add(_caption_origin(record, index))
-            elif garbled := _GARBLED.search(caption):
-                report.garbled_captions.add(f"{_caption_origin(record, index)}: it holds {garbled[0]!a}")
-            else:
-                sound.append((position, index))
-
-    texts = [records[position].captions[index] for position, index in sound]
-    lengths = count_tokens(texts) if count_tokens and texts else [0] * len(texts)
-    for (position, index), length in zip(sound, lengths, strict=True):
-        if max_tokens is not None and length > max_tokens:
-            origin = _caption_origin(records[position], index)
-            report.long_captions.add(f"{origin}: {length:,} tokens, the limit is {max_tokens:,}")
+def _sound_captions(record: Record, report: CheckReport) -> list[int]:
+    if not record.captions:
+        report.uncaptioned_images.add(record.origin)
+    sound = []
+    for index, caption in enumerate(record.captions):
+        if not caption.replace("\u200b", "").strip():
+            report.empty_captions.add(_caption_origin(record, index))
+        elif garbled := _GARBLED.search(caption):
+            report.garbled_captions.add(f"{_caption_origin(record, index)}: it holds {garbled[0]!a}")
+        elif len(caption) > MAX_CHARACTERS:
+            length = f"{len(caption):,} characters, the limit is {MAX_CHARACTERS:,}"
+            report.long_captions.add(f"{_caption_origin(record, index)}: {length}")
         else:
-            kept[position].append(index)
-
-    usable = [_keeping(record, indexes) for record, indexes in zip(records, kept, strict=True) if indexes]
-    for record in usable:
-        report.captions += len(record.captions)
-        if record.image or record.features:
-            report.images += 1
-        else:
-            report.captions_without_image += len(record.captions)
-    return usable
+            sound.append(index)
+    return sound
 
 
 def _keeping(record: Record, indexes: list[int]) -> Record:

@@ -45,7 +45,9 @@ def bind(folder: ModelFolder, name: str, target: Path, int8_limit: int | None) -
     _assign(graph.node, nodes)
 
     used = {key for node in nodes for key in node.input}
-    graph.initializer.extend(onnx.numpy_helper.from_array(weights.pop(key), key) for key in sorted(used & weights.keys()))
+    graph.initializer.extend(
+        onnx.numpy_helper.from_array(weights.pop(key), key) for key in sorted(used & weights.keys())
+    )
     del model.metadata_props[:]
     onnx.save(model, target, save_as_external_data=True, location=f"{target.name}.data")
 

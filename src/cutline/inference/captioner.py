@@ -46,7 +46,9 @@ class Captioner:
         self._started: Engine | None = None
         self._starting = threading.Lock()
 
-    def caption(self, image: ImageSource, *, beam: int | None = None, top: int = 1, no_repeat_ngram: int = 0) -> Caption:
+    def caption(
+        self, image: ImageSource, *, beam: int | None = None, top: int = 1, no_repeat_ngram: int = 0
+    ) -> Caption:
         """Caption a path, bytes, a PIL image or an array. Raises ImageError if it cannot be read."""
         (result,) = self._caption_batch([image], self._search(beam, top, no_repeat_ngram))
         if isinstance(result, Failure):
@@ -76,14 +78,7 @@ class Captioner:
             raise UsageError(f"{top} captions need a beam at least that wide, got {beam}")
         if no_repeat_ngram < 0:
             raise UsageError(f"no_repeat_ngram must be 0 or more, got {no_repeat_ngram}")
-        return Search(
-            start=self._vocabulary.start,
-            end=self._vocabulary.end,
-            max_tokens=self._config.architecture.max_tokens,
-            beam=beam,
-            top=top,
-            no_repeat_ngram=no_repeat_ngram,
-        )
+        return Search.of(self._config, self._vocabulary, beam=beam, top=top, no_repeat_ngram=no_repeat_ngram)
 
     def _held(self, image: ImageSource) -> ImageSource | _Read:
         """Read an array or a PIL image at once: its owner may reuse it for the next frame, or close it."""

@@ -38,7 +38,9 @@ def choose_engine(folder: ModelFolder, precision: str, device: str) -> Callable[
     if precision == "int8":
         raise UsageError("int8 runs on the CPU, for a model folder that has its graphs; use --precision float32")
 
-    needs = "bfloat16" if precision == "bfloat16" else f"device {device}" if device != "cpu" else "a model without graphs"
+    needs = (
+        "bfloat16" if precision == "bfloat16" else f"device {device}" if device != "cpu" else "a model without graphs"
+    )
     require_extra("torch", needs, "torch", "timm", "array_api_compat")
     import torch
 

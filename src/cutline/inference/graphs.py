@@ -183,4 +183,4 @@ def _norm_peaks(backbone: Backbone) -> dict[str, list[float]]:
 
 
 def _digest(array: np.ndarray) -> bytes:
-    return hashlib.sha256(np.ascontiguousarray(array)).digest()
+    return hashlib.sha256(array.tobytes()).digest()

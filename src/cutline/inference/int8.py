@@ -43,7 +43,7 @@ def quantise(
 def _integer_product(
     rows: str, matrix: np.ndarray, result: str, weights: dict[str, np.ndarray], zero: int, limit: int
 ) -> list[NodeProto]:
-    nodes = []
+    nodes: list[NodeProto] = []
 
     def constant(name: str, value: np.ndarray | np.generic) -> str:
         weights[f"{result}.{name}"] = np.asarray(value)

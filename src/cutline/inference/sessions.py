@@ -29,9 +29,11 @@ def open_session(folder: ModelFolder, name: str, *, int8: bool, threads: int) ->
     assert folder.config.backbone
     from_hub = name == "backbone" and not folder.holds_backbone  # Then every model over it shares one engine.
     weights = folder.config.backbone.weights if from_hub else folder.weights_sha256
-    graph = sha256_of(folder.path / GRAPHS / f"{name}.onnx")
+    graph = folder.path / GRAPHS / f"{name}.onnx"
+    if not graph.is_file():
+        raise CutlineError(f"{graph} is missing; restore it, or delete {graph.parent} to run on torch")
     prepared = cache_folder("engines") / key_of(
-        graph, weights, limit, __version__, onnxruntime.__version__, platform.machine()
+        sha256_of(graph), weights, limit, __version__, onnxruntime.__version__, platform.machine()
     )
     if prepared.is_dir():
         try:

@@ -1,5 +1,7 @@
 """Any timm model as a source of features for the streams."""
 
+from typing import Any
+
 import timm
 import torch
 from torch import Tensor, nn
@@ -52,7 +54,9 @@ class Backbone(nn.Module):
         source = None
         if config.weights and download:
             source = {"file": str(fetch_checked(config.weights)), "custom_load": False}
-        self.network = timm.create_model(config.name, pretrained=bool(source), pretrained_cfg_overlay=source, **head)  # type: ignore[arg-type]
+        self.network: Any = timm.create_model(
+            config.name, pretrained=bool(source), pretrained_cfg_overlay=source, **head
+        )  # type: ignore[arg-type]
         self.register_buffer("mean", 255 * torch.tensor(self.preprocessing.mean).view(3, 1, 1), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(self.preprocessing.std).view(3, 1, 1), persistent=False)
         self.eval()

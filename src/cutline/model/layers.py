@@ -26,11 +26,18 @@ class Attention(nn.Module):
         return (keys, values) if visible is None else (keys, values, visible[:, None])
 
     def forward(self, words: Tensor, keys_values: KeysValues) -> Tensor:
-        mixed = functional.scaled_dot_product_attention(self._split_heads(self.query(words)), *keys_values)  # type: ignore[arg-type]
-        return self.output(mixed.transpose(1, 2).flatten(2))
+        queries = self._split_heads(self.query(words))
+        # On a CPU the fused kernel is the slower one for sequences this short, most of all going backward.
+        attend = _plain_attention if words.is_cpu else functional.scaled_dot_product_attention
+        return self.output(attend(queries, *keys_values).transpose(1, 2).flatten(2))  # type: ignore[arg-type]
 
     def _split_heads(self, vectors: Tensor) -> Tensor:
         return vectors.unflatten(2, (self.heads, -1)).transpose(1, 2)
+
+
+def _plain_attention(queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor | None = None) -> Tensor:
+    scores = queries * queries.shape[3] ** -0.5 @ keys.transpose(2, 3)
+    return (scores if visible is None else scores.masked_fill(~visible, -torch.inf)).softmax(dim=3) @ values
 
 
 class Residual(nn.Module):

@@ -23,7 +23,7 @@ class Network(nn.Module):
 
     def remember(self, features: Features) -> Memory:
         """The keys and values of each image, computed once for all its captions or beams."""
-        streams = {}
+        streams: dict[str, Tokens] = {}
         for name, values in features.items():
             streams[name] = self.streams[name](*values if isinstance(values, tuple) else (values,))
         return self.decoder.remember(streams)

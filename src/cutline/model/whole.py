@@ -24,10 +24,15 @@ class Model:
     owns_backbone: bool  # The backbone is not the hub's file, so its weights are saved with the model.
 
     @classmethod
+    def build(cls, config: ModelConfig, vocabulary: Vocabulary, *, owns_backbone: bool) -> Self:
+        """All that `weights` gives is random until `load_weights`."""
+        streams = config.architecture.streams
+        backbone = Backbone(config.backbone, streams, download=not owns_backbone) if config.backbone else None
+        return cls(config, vocabulary, backbone, Network(config), owns_backbone)
+
+    @classmethod
     def read(cls, folder: ModelFolder) -> Self:
-        config, owns_backbone = folder.config, folder.holds_backbone
-        backbone = config.backbone and Backbone(config.backbone, config.architecture.streams, download=not owns_backbone)
-        model = cls(config, folder.vocabulary, backbone, Network(config), owns_backbone)
+        model = cls.build(folder.config, folder.vocabulary, owns_backbone=folder.holds_backbone)
         try:
             model.load_weights({name: torch.from_numpy(array) for name, array in folder.read_weights().items()})
         except RuntimeError as error:

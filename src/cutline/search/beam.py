@@ -7,8 +7,10 @@ better ones push it out. Scores never rise, so an image is done, exactly, once i
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+from cutline.folder.config import ModelConfig
+from cutline.folder.vocabulary import Vocabulary
 from cutline.search.state import Array, DecoderState
 
 # From tokens (images, beams), log-probabilities (images, beams, vocabulary) that the search may overwrite.
@@ -23,6 +25,10 @@ class Search:
     beam: int
     top: int = 1  # How many hypotheses to return for each image.
     no_repeat_ngram: int = 0
+
+    @classmethod
+    def of(cls, config: ModelConfig, vocabulary: Vocabulary, **options: int) -> Self:
+        return cls(start=vocabulary.start, end=vocabulary.end, max_tokens=config.architecture.max_tokens, **options)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """Arrays with a row per item, computed once and kept on disk in memory-mapped shards."""
 
+import random
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -43,18 +44,28 @@ def cache_rows(
         folder / f"{key_of(settings, [identify(item) for item in items[start : start + shard_size]])}.npy"
         for start in starts
     ]
-    missing = {start: shard for start, shard in zip(starts, shards, strict=True) if not shard.exists()}
+    missing = {start: shard for start, shard in zip(starts, shards, strict=True) if not _is_whole(shard)}
     if missing:
         count = sum(min(shard_size, len(items) - start) for start in missing)
         _require_space(folder, count * compute(items[:1]).nbytes)
         with progress(description, count) as advance:
-            for start, shard in missing.items():
+            # Processes that share a cache each take the shards in their own order, and so share the work.
+            for start, shard in random.Random().sample(list(missing.items()), len(missing)):
                 chunk = items[start : start + shard_size]
-                if not shard.exists():  # Another run may have got there first.
+                if not _is_whole(shard):  # Another run may have got there first.
+                    rows = compute(chunk)
                     with written_aside(shard) as aside, aside.open("wb") as file:
-                        np.save(file, compute(chunk))
+                        np.save(file, rows)
                 advance(len(chunk))
     return CachedRows(shards, shard_size)
+
+
+def _is_whole(shard: Path) -> bool:
+    try:
+        np.load(shard, mmap_mode="r")
+    except (OSError, ValueError, EOFError):
+        return False
+    return True
 
 
 def _require_space(folder: Path, needed: int) -> None:

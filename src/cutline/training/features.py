@@ -1,5 +1,6 @@
 """A frozen backbone's features for images, and CLIP's embeddings for captions, through the cache."""
 
+import hashlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
@@ -9,10 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from cutline.folder.config import BackboneConfig, Stream
+from cutline.folder.config import Stream
 from cutline.folder.preprocessing import to_pixels
-from cutline.model.backbone import Backbone
 from cutline.model.devices import autocast
+from cutline.model.whole import Model
 from cutline.training.cache import CachedRows, cache_rows
 
 if TYPE_CHECKING:
@@ -22,8 +23,10 @@ _IMAGES_PER_BATCH = 32
 
 
 class FeatureSource:
-    def __init__(self, config: BackboneConfig, backbone: Backbone, device: torch.device, dtype: torch.dtype) -> None:
-        self.config, self.backbone, self.device, self.dtype = config, backbone, device, dtype
+    def __init__(self, model: Model, device: torch.device, dtype: torch.dtype) -> None:
+        assert model.config.backbone and model.backbone
+        self.config, self.backbone, self.owned = model.config.backbone, model.backbone, model.owns_backbone
+        self.device, self.dtype = device, dtype
 
     def of_images(self, paths: Sequence[Path], *, mirrored: bool = False) -> CachedRows:
         """Rows with a field for each stream."""
@@ -32,7 +35,7 @@ class FeatureSource:
             paths,
             partial(self._encode_images, mirrored=mirrored),
             identify=_file_identity,
-            settings=(self.config, sorted(self.backbone.streams), self.dtype, mirrored),
+            settings=(self.config, sorted(self.backbone.streams), self.dtype, mirrored, *self._own_weights()),
             shard_size=512,
         )
 
@@ -45,6 +48,11 @@ class FeatureSource:
             settings=(self.config.weights, self.dtype),
             shard_size=8192,
         )
+
+    def _own_weights(self) -> list[str]:
+        """The config names a hub file by its checksum. Weights of the model's own are hashed as they are now."""
+        weights = self.backbone.network.state_dict().values() if self.owned else ()
+        return [hashlib.sha256(weight.cpu().contiguous().numpy().tobytes()).hexdigest() for weight in weights]
 
     @cached_property
     def _text_tower(self) -> "TextTower":

@@ -1,0 +1,29 @@
+"""The README.md of a trained model."""
+
+import json
+
+from cutline import __version__
+from cutline.training.checkpoint import Progress
+from cutline.training.summary import score_table
+
+
+def model_card(name: str, progress: Progress) -> str:
+    config, settings = progress.config, progress.settings
+    eyes = f"the backbone `{config.backbone.name}`" if config.backbone else "precomputed features"
+    origin = "from scratch" if settings["start"] == "new" else "from an earlier model, whose terms also apply"
+    lines = [
+        f"# {name}",
+        "",
+        f"An image captioner over {eyes}, trained {origin}, with cutline {__version__}.",
+        f"Its weights are those of {progress.best_at or 'the starting model'}. `config.json` gives its architecture.",
+        "",
+        "```",
+        "cutline caption photo.jpg --model THIS_FOLDER",
+        "```",
+    ]
+    if progress.best:
+        lines += ["", "## Scores", "", f"On the {progress.best.images:,} validation images that guided its training:"]
+        lines += ["", "```", score_table(progress.before, progress.best), "```"]
+    lines += ["", "## Stages", "", "```toml"]
+    lines += [f"{key} = {json.dumps(value)}" for key, value in settings.items() if key.startswith("stages.")]
+    return "\n".join([*lines, "```", ""])

@@ -1,0 +1,70 @@
+"""Everything a run needs in order to continue, in one safetensors file. No pickles."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from cutline.errors import CutlineError
+from cutline.files import written_aside
+from cutline.folder.config import ModelConfig
+from cutline.training.validation import Scores
+
+FORMAT_VERSION = 1
+_GROUPS = ("weights", "best", "optimizer")
+
+
+class Progress(msgspec.Struct):
+    settings: dict[str, Any]  # The recipe, by dotted key.
+    data_digest: str
+    config: ModelConfig
+    tokenizer: str
+    done: list[str] = []  # The stages that are complete.
+    stage: str | None = None  # The stage under way.
+    step: int = 0  # Steps made in it.
+    before: Scores | None = None  # Of the starting model.
+    floor: Scores | None = None  # Of the weights that this stage began with.
+    best: Scores | None = None
+    best_at: str | None = None  # The stage and step of the best weights; None while they are the starting model's.
+    log: list[dict[str, Any]] = []
+    finished: bool = False
+
+
+@dataclass
+class Checkpoint:
+    progress: Progress
+    weights: dict[str, Tensor]  # Empty between stages, since each begins with the best.
+    best: dict[str, Tensor]
+    optimizer: dict[str, Tensor] = field(default_factory=dict)
+
+    def write(self, path: Path) -> None:
+        tensors = {
+            f"{group}.{name}": tensor.detach().cpu().contiguous()
+            for group in _GROUPS
+            for name, tensor in getattr(self, group).items()
+        }
+        metadata = {"format_version": str(FORMAT_VERSION), "progress": msgspec.json.encode(self.progress).decode()}
+        with written_aside(path) as aside:
+            aside.write_bytes(save(tensors, metadata))
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        groups: dict[str, dict[str, Tensor]] = {group: {} for group in _GROUPS}
+        try:
+            with safe_open(path, "pt") as file:
+                metadata = file.metadata() or {}
+                if int(metadata["format_version"]) > FORMAT_VERSION:
+                    raise CutlineError(f"{path} was written by a newer cutline; upgrade cutline to continue this run")
+                for key in file.keys():  # noqa: SIM118
+                    group, _, name = key.partition(".")
+                    groups[group][name] = file.get_tensor(key).clone()
+            return cls(msgspec.json.decode(metadata["progress"], type=Progress), **groups)
+        except (SafetensorError, KeyError, msgspec.DecodeError) as error:
+            raise CutlineError(
+                f"{path} is damaged ({error}), so this run cannot continue; "
+                "to go on from its best weights, train --from this folder into a new one"
+            ) from error

@@ -1,0 +1,83 @@
+"""The data of a run: read, checked, and split so that nothing held out is trained on."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cutline.data.annotations import read_annotations
+from cutline.data.checks import CheckReport, check_records
+from cutline.data.records import Record
+from cutline.data.sentences import as_sentence
+from cutline.data.splits import hold_out, without_overlap
+from cutline.errors import CutlineError
+from cutline.training.recipe import Recipe
+
+
+@dataclass
+class Dataset:
+    train: list[Record]
+    val: list[Record]
+    report: CheckReport
+    notes: list[str]
+
+    def part(self, data: str) -> list[Record]:
+        """The training records with "images", or those that are "captions" alone."""
+        return [record for record in self.train if has_image(record) == (data == "images")]
+
+    def captions(self) -> list[str]:
+        return [caption for record in self.train for caption in record.captions]
+
+    def digest(self) -> str:
+        """Covers the captions and the images' names and sizes, so that the data can move with its run."""
+        digest = hashlib.sha256()
+        for part, records in enumerate((self.train, self.val)):
+            for record in records:
+                file = record.features or record.image
+                digest.update(ascii((part, record.captions, file and (file.name, file.stat().st_size))).encode())
+        return digest.hexdigest()
+
+
+def has_image(record: Record) -> bool:
+    return bool(record.image or record.features)
+
+
+def gather(sources: Sequence[Path], val_source: Path | None, images: Path | None, recipe: Recipe) -> Dataset:
+    records = [record for source in sources for record in read_annotations(source, images)]
+    if val_source:
+        given = read_annotations(val_source, images)
+        given = [record for record in given if record.split == "val"] or given
+        records = [replace(record, split="test") if record.split == "val" else record for record in records]
+        records += [replace(record, split="val") for record in given]
+    test = [record for record in records if record.split == "test"]
+    records = [record for record in records if record.split != "test"]
+    if recipe.text.sentences:
+        records = [replace(record, captions=tuple(map(as_sentence, record.captions))) for record in records]
+    usable, report = check_records(records)
+    if len({bool(record.features) for record in usable if has_image(record)}) > 1:
+        raise CutlineError("some data has images and some has precomputed features; one model cannot read both")
+
+    val = [record for record in usable if record.split == "val"]
+    if val_source and not val:
+        raise CutlineError(f"none of {val_source} can be used.\n{report}")
+    offered = [record for record in usable if record.split != "val"]
+    train = without_overlap(offered, [*val, *test])
+    if not train:
+        raise CutlineError("nothing is left to train on: all the data is in a val or test part")
+    notes = [f"Left out {len(test):,} images of the data's held-out part."] if test else []
+    if len(train) < len(offered):
+        notes.append(f"Left out {len(offered) - len(train):,} training images that are also in a val or test part.")
+
+    if not val and recipe.validation.share:
+        pool = [record for record in train if has_image(record)] or train
+        count = max(round(recipe.validation.share * len(pool)), min(3, len(pool) // 2))
+        kept, val = hold_out(pool, min(count, recipe.validation.max_images), recipe.seed)
+        if len(pool) < len(train):
+            kept += without_overlap([record for record in train if not has_image(record)], val)
+        train = kept
+    val = [record for record in val if has_image(record)] or val
+    if len(val) < 2 and (val or recipe.validation.share):
+        raise CutlineError(
+            "validation needs at least two images: add data, or train without validation by --set validation.share=0"
+        )
+    return Dataset(train, val, report, notes)

@@ -1,0 +1,87 @@
+"""The output folder of a run: a model folder with the best weights so far, and the run's state in `training/`."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import torch
+from filelock import FileLock, Timeout
+from safetensors.torch import save
+from torch import Tensor
+
+from cutline.console import say
+from cutline.errors import CutlineError
+from cutline.files import written_aside
+from cutline.folder.model_folder import CARD, CONFIG, GRAPHS, TOKENIZER, WEIGHTS, ModelFolder
+from cutline.model.whole import Model
+from cutline.training.card import model_card
+from cutline.training.checkpoint import Progress
+
+
+class Output:
+    def __init__(self, path: Path) -> None:
+        self.path, self.state = path, path / "training"
+        self.checkpoint = self.state / "checkpoint.safetensors"
+
+    def require_ours(self) -> None:
+        """The checkpoint is the first thing that a run writes, so anything here without one is someone else's."""
+        if self.checkpoint.exists() or not self.path.exists():
+            return
+        if not self.path.is_dir() or any(not p.name.startswith(".") for p in self.path.iterdir() if p != self.state):
+            raise CutlineError(
+                f"{self.path} is not empty and holds no run to continue; choose another --output "
+                f"(to fine-tune a model that is there, add --from {self.path})"
+            )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.state.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.state / ".lock").acquire(blocking=False)
+        except Timeout as error:
+            raise CutlineError(f"another run is training into {self.path}") from error
+        with lock:
+            for left_by_a_kill in (*self.path.glob(".*.partial"), *self.state.glob(".*.partial")):
+                shutil.rmtree(left_by_a_kill) if left_by_a_kill.is_dir() else left_by_a_kill.unlink()
+            yield
+
+    @property
+    def has_model(self) -> bool:
+        return (self.path / CONFIG).exists()
+
+    def copy_model(self, start: ModelFolder) -> None:
+        if start.has_graphs:  # They hold no weights, so they also fit all that is trained from this model.
+            with written_aside(self.path / GRAPHS) as aside:
+                shutil.copytree(start.path / GRAPHS, aside, copy_function=shutil.copyfile)
+                aside.chmod(0o755)
+        self._replace({name: (start.path / name).read_bytes() for name in (WEIGHTS, TOKENIZER, CONFIG)})
+
+    def write_model(self, weights: Mapping[str, Tensor], progress: Progress) -> None:
+        dtype = getattr(torch, progress.settings["storage"])
+        stored = {name: tensor.to(dtype) if tensor.is_floating_point() else tensor for name, tensor in weights.items()}
+        self._replace(
+            {WEIGHTS: save(stored), TOKENIZER: progress.tokenizer.encode(), CONFIG: progress.config.to_json()}
+        )
+        self.write_card(progress)
+
+    def write_card(self, progress: Progress) -> None:
+        self._replace({CARD: model_card(self.path.resolve().name, progress).encode(errors="replace")})
+
+    def add_graphs(self) -> None:
+        folder = ModelFolder(self.path)
+        if folder.has_graphs or not folder.config.backbone:
+            return
+        from cutline.inference.graphs import export_graphs
+
+        say("Writing the graphs that let the model caption quickly, without torch.")
+        try:
+            export_graphs(Model.read(folder), self.path / GRAPHS)
+        except torch.onnx.OnnxExporterError:
+            say(f"{folder.config.backbone.name} cannot be written as a graph, so this model will run on torch.")
+
+    def _replace(self, files: Mapping[str, bytes]) -> None:
+        """All are written before any is renamed, and the last named is renamed last."""
+        with ExitStack() as renames:
+            for name, content in reversed(list(files.items())):
+                renames.enter_context(written_aside(self.path / name)).write_bytes(content)

@@ -1,0 +1,151 @@
+"""`cutline.train`: begin a run or continue one."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+
+from cutline.data.checks import drop_long_captions
+from cutline.errors import CutlineError
+from cutline.folder.model_folder import BACKBONE_PREFIX, ModelFolder
+from cutline.folder.vocabulary import Vocabulary
+from cutline.model.devices import fastest_dtype
+from cutline.model.whole import Model
+from cutline.training.checkpoint import Checkpoint, Progress
+from cutline.training.dataset import Dataset, gather, has_image
+from cutline.training.feeds import Feeds
+from cutline.training.loop import Loop, snapshot
+from cutline.training.output import Output
+from cutline.training.recipe import NEW, Recipe, Stage, flatten
+from cutline.training.starting import grown_model, new_model, require_readable
+from cutline.training.stepper import seed_generators
+from cutline.training.summary import Summary
+from cutline.training.team import Team, join_team
+from cutline.training.validation import validate
+
+# Settings that may change when a run continues, since the weights do not depend on them.
+_FREE = ("tensorboard", "graphs")
+
+
+def run(
+    sources: Sequence[Path], val: Path | None, images: Path | None, output: Output, recipe: Recipe, device: str
+) -> Summary:
+    with join_team(device) as team, torch.random.fork_rng(devices=[]):
+        if team.leads:
+            output.require_ours()
+        start = None if recipe.start == NEW or output.has_model else ModelFolder(recipe.start)
+        dataset = gather(sources, val, images, recipe)
+        _require_work(recipe, dataset)
+        dtype = fastest_dtype(team.device) if recipe.precision == "auto" else getattr(torch, recipe.precision)
+        with output.locked() if team.leads else nullcontext():
+            model = None
+            if team.leads and not output.checkpoint.exists():
+                model = _begin(recipe, start, dataset, output, Team(team.device), dtype)
+            team.gather(None)
+            checkpoint = Checkpoint.read(output.checkpoint)
+            progress = checkpoint.progress
+            _adopt_settings(progress, recipe, dataset, output)
+            model = model or _rebuild(checkpoint)
+            _fit_length_limit(dataset, model, recipe, team)
+            if team.leads and not progress.finished:
+                _publish(checkpoint, start, output)
+            stages_done = len(progress.done)
+            Loop(model.to(team.device), recipe, dataset, checkpoint, output, team, dtype).run()
+            if progress.finished and len(progress.done) == stages_done:
+                team.say(f"The run in {output.path} is already complete.")
+            elif team.leads:
+                _finish(checkpoint, recipe, output)
+    return Summary(output.path, progress.before, progress.best, progress.best_at, dataset.report.left_out)
+
+
+def _require_work(recipe: Recipe, dataset: Dataset) -> None:
+    stages = [stage for stage in recipe.stages.values() if stage.epochs]
+    if not any(dataset.part(stage.data) for stage in stages):
+        wanted = " or ".join(dict.fromkeys(stage.data for stage in stages)) or "nothing, as all have 0 epochs"
+        raise CutlineError(f"no stage has any data: the recipe's stages train on {wanted}\n{dataset.report}")
+    used = {stage.data for stage in stages} | {"captions" for stage in stages if stage.caption_share}
+    if "captions" not in used and (unused := dataset.part("captions")):
+        dataset.notes.append(f"Left out {len(unused):,} records that name no image: no stage trains on captions alone.")
+        dataset.train = dataset.part("images")
+
+
+def _begin(
+    recipe: Recipe, start: ModelFolder | None, dataset: Dataset, output: Output, team: Team, dtype: torch.dtype
+) -> Model:
+    """Write the first checkpoint. From there on a new run and a resumed one are the same."""
+    seed_generators(recipe.seed)
+    original = start and Model.read(start)
+    model = grown_model(original, recipe, dataset) if original else new_model(recipe, dataset)
+    require_readable(model, dataset)
+    progress = Progress(_settings(recipe), dataset.digest(), model.config, model.vocabulary.to_json())
+    if original and dataset.val:
+        feeds = Feeds(original.to(team.device), team.device, dtype)
+        feeds.fit_summary(dataset.part("images"), bridge=not has_image(dataset.val[0]))
+        feed = feeds.of(dataset.val, Stage())
+        # Losses compare only over the same tokens, so the loss to beat is that of the grown model.
+        loss = validate(model.to(team.device), dataset.val, feed, team, dtype).loss
+        progress.before = msgspec.structs.replace(validate(original, dataset.val, feed, team, dtype), loss=loss)
+        progress.best = progress.before
+    Checkpoint(progress, {}, snapshot(model)).write(output.checkpoint)
+    return model
+
+
+def _rebuild(checkpoint: Checkpoint) -> Model:
+    owns_backbone = any(name.startswith(BACKBONE_PREFIX) for name in checkpoint.best)
+    vocabulary = Vocabulary.from_json(checkpoint.progress.tokenizer)
+    return Model.build(checkpoint.progress.config, vocabulary, owns_backbone=owns_backbone)
+
+
+def _settings(recipe: Recipe) -> dict[str, Any]:
+    table = msgspec.json.decode(msgspec.json.encode(recipe))
+    return dict(flatten(table)) | {"trains_backbone": recipe.trains_backbone}
+
+
+def _adopt_settings(progress: Progress, recipe: Recipe, dataset: Dataset, output: Output) -> None:
+    """Stages that have not begun may change. Anything that the weights already depend on may not."""
+    remedy = (
+        f"Repeat the first command to continue it, or go on from its weights with --from {output.path} --output NEW"
+    )
+    begun = tuple(f"stages.{name}." for name in (*progress.done, progress.stage) if name)
+    settings = _settings(recipe)
+    changes = [
+        f"{key} was {old!r} and is now {settings.get(key)!r}"
+        for key, old in progress.settings.items()
+        if settings.get(key) != old and key not in _FREE and (key.startswith(begun) or not key.startswith("stages."))
+    ]
+    if changes:
+        raise CutlineError(f"{output.path} holds a run with other settings: {'; '.join(changes[:3])}. {remedy}")
+    if progress.data_digest != dataset.digest():
+        raise CutlineError(f"{output.path} holds a run on other images or captions. {remedy}")
+    progress.settings = settings
+
+
+def _fit_length_limit(dataset: Dataset, model: Model, recipe: Recipe, team: Team) -> None:
+    """The last part of the data check, which needs the vocabulary. Then say what the run has to work with."""
+    vocabulary, limit = model.vocabulary, model.config.architecture.max_tokens
+    dataset.train = drop_long_captions(dataset.train, vocabulary.count, limit, dataset.report)
+    _require_work(recipe, dataset)
+    team.say("\n".join([str(dataset.report), *dataset.notes]))
+    team.say(
+        f"Training on {len(dataset.captions()):,} captions and validating on {len(dataset.val):,} images. "
+        f"The vocabulary's {len(vocabulary):,} tokens can write every word, in captions of up to {limit} tokens."
+    )
+
+
+def _publish(checkpoint: Checkpoint, start: ModelFolder | None, output: Output) -> None:
+    """Bring the model files level with the checkpoint, which is always written first."""
+    if checkpoint.progress.best_at:
+        output.write_model(checkpoint.best, checkpoint.progress)
+    elif start:
+        output.copy_model(start)
+
+
+def _finish(checkpoint: Checkpoint, recipe: Recipe, output: Output) -> None:
+    output.write_card(checkpoint.progress)
+    if recipe.graphs:
+        output.add_graphs()
+    checkpoint.progress.finished = True
+    checkpoint.write(output.checkpoint)
