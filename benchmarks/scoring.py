@@ -8,19 +8,15 @@ Both files are in COCO format. It needs the dev extra, and Java for pycocoevalca
 import argparse
 import json
 import os
-import platform
 import random
-import re
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import psutil
+from measuring import machine, peak_megabytes, timed
 from pycocoevalcap.cider.cider_scorer import CiderScorer
 
 from cutline.metrics.reward import CiderReward
@@ -64,24 +60,6 @@ def cutline_command(results, references, metrics):
         metrics,
         "--json",
     ]
-
-
-def timed(command):
-    start = time.perf_counter()
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    return time.perf_counter() - start, output
-
-
-def peak_megabytes(command):
-    """The most resident memory that the process and its children held together. Polling is slow, so this is untimed."""
-    process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL), 0
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            # A child that has not yet replaced its parent's program shares that memory.
-            children = [child for child in process.children(recursive=True) if child.name() != process.name()]
-            peak = max(peak, sum(member.memory_info().rss for member in [process, *children]))
-        time.sleep(0.001)
-    return peak / 1e6
 
 
 def compare_commands(results, references, runs):
@@ -156,13 +134,6 @@ def compare_rewards(candidates, references):
     )
 
 
-def processor_name():
-    with suppress(OSError):
-        if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
-            return found[1]
-    return platform.processor()
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("results", type=Path)
@@ -174,8 +145,7 @@ def main():
     for item in json.loads(arguments.references.read_bytes())["annotations"]:
         references.setdefault(item["image_id"], []).append(item["caption"])
 
-    machine = f"{processor_name()}, {os.cpu_count()} cores"
-    print(f"{machine}, Python {platform.python_version()}, numpy {np.__version__}; {len(candidates):,} images\n")
+    print(f"{machine()}, numpy {np.__version__}; {len(candidates):,} images\n")
     with tempfile.TemporaryDirectory() as folder:
         # Both programs run from compiled bytecode, as after an ordinary pip install.
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -1,6 +1,6 @@
 """Where caches live, and writing files so that they appear whole or not at all."""
 
-import hashlib
+import io
 import os
 import shutil
 import uuid
@@ -18,14 +18,16 @@ def cache_folder(name: str) -> Path:
     return folder
 
 
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
+def sha256_of(source: Path | bytes) -> str:
+    import hashlib  # Only when needed: it loads OpenSSL, a twentieth of all the memory that scoring takes.
+
+    with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def key_of(*parts: object) -> str:
     """A short name for everything that decides a cached thing's content. The parts need a stable repr."""
-    return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()[:24]
+    return sha256_of(repr(parts).encode(errors="backslashreplace"))[:24]
 
 
 @contextmanager

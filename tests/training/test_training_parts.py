@@ -19,7 +19,7 @@ def cached_squares(items, computed, settings="test"):
         computed.extend(chunk)
         return np.array(chunk)[:, None] ** [1, 2]
 
-    return cache_rows("", items, compute, identify=int, settings=settings, shard_size=4)
+    return cache_rows("", items, compute, identify=int, settings=settings, shard_size=8)
 
 
 @given(st.lists(st.integers(0, 9), min_size=1))
@@ -27,14 +27,14 @@ def test_cached_rows_come_back_in_the_order_asked(rows):
     assert cached_squares(range(10), [])[np.array(rows)].tolist() == [[row, row**2] for row in rows]
 
 
-def test_only_missing_changed_or_damaged_shards_are_computed():
-    shards, computed = cached_squares(range(100, 112), []).shards, []
-    cached_squares(range(100, 112), computed)
+def test_only_changed_or_damaged_shards_are_computed():
+    shards, computed = cached_squares(range(1000, 1200), []).shards, []
+    cached_squares(range(1000, 1200), computed)
     assert not computed
-    shards[1].write_bytes(shards[1].read_bytes()[:-8])
-    cached_squares([*range(100, 111), 200], computed)
-    assert set(computed[1:]) == {104, 105, 106, 107, 108, 109, 110, 200}
-    assert not set(cached_squares(range(100, 112), [], settings="other").shards) & set(shards)
+    shards[-1].write_bytes(shards[-1].read_bytes()[:-8])
+    assert cached_squares(range(1001, 1200), computed)[np.array([0, 198])][:, 0].tolist() == [1001, 1199]
+    assert 1199 in computed and len(computed) < 30
+    assert not set(cached_squares(range(1000, 1200), [], settings="other").shards) & set(shards)
 
 
 def test_a_full_disk_is_refused_before_any_work(monkeypatch):

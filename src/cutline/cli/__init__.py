@@ -2,7 +2,7 @@
 
 import sys
 
-import typer
+import click
 
 from cutline.cli.caption import caption
 from cutline.cli.evaluate import evaluate
@@ -11,18 +11,7 @@ from cutline.cli.train import train
 from cutline.console import say
 from cutline.errors import CutlineError, UsageError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-
-
-@app.callback()
-def cutline() -> None:
-    """Caption photos, train captioners and score captions."""
-
-
-app.command()(caption)
-app.command()(train)
-app.command()(evaluate)
-app.command()(score)
+app = click.Group(commands=[caption, train, evaluate, score], help="Caption photos, train captioners, score captions.")
 
 
 def main() -> None:

@@ -2,64 +2,53 @@
 
 import sys
 import warnings
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 import cutline
-from cutline.cli.options import (
-    BeamOption,
-    DeviceOption,
-    ModelOption,
-    NoRepeatNgramOption,
-    Precision,
-    PrecisionOption,
-    one_model,
-)
+from cutline.cli.options import PATH, model_options
 from cutline.console import say
 from cutline.errors import UsageError
 
 
-class FormatName(StrEnum):
-    TEXT = "text"
-    JSONL = "jsonl"
-    CSV = "csv"
-    COCO = "coco"
-
-
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1)
+@click.option(
+    "--format", type=click.Choice(["text", "jsonl", "csv", "coco"]), help="Default: by --output's extension, or text."
+)
+@click.option("--output", "-o", metavar="FILE", type=PATH, help="Write to FILE; a rerun continues it.")
+@click.option("--sidecar", is_flag=True, help="Write photo.txt beside photo.jpg.")
+@click.option("--overwrite", is_flag=True, help="Replace earlier results, edits included.")
+@click.option("--top", metavar="N", default=1, help="Give the N best distinct captions.")
+@click.option("--null", is_flag=True, help="Standard input is separated by zero bytes.")
+@model_options
 def caption(
-    paths: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="PATH", help="Images, folders to search, or - for a list on standard input."),
-    ] = None,
-    model: ModelOption = None,
-    format: Annotated[FormatName | None, typer.Option(help="Default: by the extension of --output, or text.")] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to FILE; a rerun continues it.")
-    ] = None,
-    sidecar: Annotated[bool, typer.Option("--sidecar", help="Write photo.txt beside photo.jpg.")] = False,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier results, edits included.")] = False,
-    beam: BeamOption = None,
-    top: Annotated[int, typer.Option(metavar="N", min=1, help="Give the N best distinct captions.")] = 1,
-    no_repeat_ngram: NoRepeatNgramOption = 0,
-    precision: PrecisionOption = Precision.AUTO,
-    device: DeviceOption = "auto",
-    null: Annotated[bool, typer.Option("--null", help="Standard input is separated by zero bytes.")] = False,
+    paths: tuple[str, ...],
+    format: str | None,
+    output: Path | None,
+    sidecar: bool,
+    overwrite: bool,
+    top: int,
+    null: bool,
+    model: str | None,
+    beam: int | None,
+    no_repeat_ngram: int,
+    precision: str,
+    device: str,
 ) -> None:
-    """Caption images."""
+    """Caption images. PATH is an image, a folder to search, or - for a list on standard input."""
     from cutline.batch.job import run_job
 
     if not paths and (sys.stdin is None or sys.stdin.isatty()):
         raise UsageError("give images or folders to caption, or pipe in a list of them")
     warnings.filterwarnings("ignore", module=r"PIL\.")  # Pillow's remarks on broken metadata name no file.
-    captioner = cutline.load(one_model(model), precision=precision.value, device=device)
+    captioner = cutline.load(model, precision=precision, device=device)
     caption_many = partial(captioner.caption_many, beam=beam, top=top, no_repeat_ngram=no_repeat_ngram)
     caption_many([])  # Checks the options before any file is touched.
     tally = run_job(
-        paths or ["-"],
+        list(paths) or ["-"],
         caption_many,
         captioner.fingerprint,
         format_name=format,
@@ -70,4 +59,4 @@ def caption(
         null_separated=null,
     )
     say(str(tally))
-    raise typer.Exit(1 if tally.failed else 0)
+    sys.exit(1 if tally.failed else 0)

@@ -1,42 +1,50 @@
-"""The options of every command that runs a model."""
+"""Options that several commands share."""
 
-from enum import StrEnum
-from typing import Annotated
+from collections.abc import Callable
+from functools import reduce
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 from cutline.errors import UsageError
+from cutline.metrics.options import METRICS
+
+Command = Callable[..., Any]
+
+PATH = click.Path(path_type=Path, readable=False)  # The library checks paths, and says more than click could.
 
 
-class Precision(StrEnum):
-    AUTO = "auto"
-    FLOAT32 = "float32"
-    BFLOAT16 = "bfloat16"
-    INT8 = "int8"
+def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
-# A list, so that a second --model is noticed. Pass it through `one_model`.
-ModelOption = Annotated[
-    list[str] | None,
-    typer.Option("--model", metavar="M", help="A model folder or Hugging Face repository. Default: the built-in one."),
-]
-BeamOption = Annotated[
-    int | None,
-    typer.Option("--beam", metavar="N", min=1, help="Beam width; 1 is greedy. Default: the model's own."),
-]
-PrecisionOption = Annotated[
-    Precision,
-    typer.Option("--precision", help="Number format of the network; auto suits the hardware."),
-]
-DeviceOption = Annotated[str, typer.Option("--device", metavar="D", help="Where the network runs, such as cpu.")]
-NoRepeatNgramOption = Annotated[
-    int,
-    typer.Option("--no-repeat-ngram", metavar="N", min=0, help="Never repeat a run of N tokens; 0 allows repeats."),
-]
-
-
-def one_model(models: list[str] | None) -> str | None:
-    """The value of --model, or None for the built-in model."""
-    if models and len(models) > 1:
+def _one_model(_context: click.Context, _option: click.Parameter, models: tuple[str, ...]) -> str | None:
+    if len(models) > 1:
         raise UsageError(f"--model was given {len(models)} times: choose one of {', '.join(models)}")
     return models[0] if models else None
+
+
+device_option = click.option("--device", metavar="D", default="auto", help="Where networks run, such as cpu or cuda.")
+
+model_options = _together(
+    click.option("--model", metavar="M", multiple=True, callback=_one_model, help="A model folder. Default: built in."),
+    click.option("--beam", metavar="N", type=int, help="Beam width; 1 is greedy. Default: the model's own."),
+    click.option("--no-repeat-ngram", metavar="N", default=0, help="Never repeat a run of N tokens."),
+    click.option(
+        "--precision",
+        type=click.Choice(["auto", "float32", "bfloat16", "int8"]),
+        default="auto",
+        help="Number format of the network; auto suits the hardware.",
+    ),
+    device_option,
+)
+
+scoring_options = _together(
+    click.option("--split", metavar="S", help="The part of the data: train, val, test or all."),
+    click.option("--metrics", metavar="LIST", help=f"Some of {','.join(METRICS)}. Default: the first four."),
+    click.option("--language", metavar="L", help="The captions' language, such as de or zh. Default: English."),
+    click.option("--json", "as_json", is_flag=True, help="Print JSON with unrounded scores."),
+    click.option("--per-image", metavar="FILE", type=PATH, help="Write each image's scores to a .csv or .jsonl file."),
+    click.option("--confidence", is_flag=True, help="Add 95% bootstrap intervals."),
+)

@@ -1,44 +1,44 @@
-"""`cutline train`"""
+"""`cutline train`."""
 
 import os
-import tomllib
+import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-from cutline.cli.options import DeviceOption
+from cutline.cli.options import PATH, device_option
 from cutline.errors import UsageError
 
 
-def train(
-    data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="Annotation files or folders, to be mixed.")],
-    output: Annotated[Path, typer.Option(metavar="DIR", help="The model folder to write, or the run to continue.")],
-    images: Annotated[Path | None, typer.Option(metavar="DIR", help="Where the images or their features are.")] = None,
-    val: Annotated[Path | None, typer.Option(metavar="DATA", help="Validation data. Default: split off.")] = None,
-    recipe: Annotated[
-        str, typer.Option(metavar="NAME|FILE", help="fine-tune, self-critical, clip-captioner, builtin or a TOML file.")
-    ] = "fine-tune",
-    start: Annotated[str | None, typer.Option("--from", metavar="M", help="The model to begin from.")] = None,
-    settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a recipe key, as in epochs=3.")
-    ] = None,
-    device: DeviceOption = "auto",
-) -> None:
+@click.command()
+@click.argument("data", nargs=-1, required=True, type=PATH)
+@click.option("--output", metavar="DIR", required=True, type=PATH, help="The model folder to write or continue.")
+@click.option("--images", metavar="DIR", type=PATH, help="Where the images, or their precomputed features, are.")
+@click.option("--val", metavar="DATA", type=PATH, help="Validation data. Default: the data's own, or split off.")
+@click.option(
+    "--recipe",
+    metavar="NAME|FILE",
+    default="fine-tune",
+    help="fine-tune (the default), self-critical, clip-captioner, builtin, or a TOML file.",
+)
+@click.option("--from", "start", metavar="M", help="The model folder to begin from. Default: as the recipe says.")
+@click.option("--set", "settings", metavar="KEY=VALUE", multiple=True, help="Override a recipe key, as in epochs=3.")
+@device_option
+def train(data: tuple[Path, ...], settings: tuple[str, ...], **options: Any) -> None:
     """Train a captioner on your own images. Repeat the command to continue a run that was stopped."""
     from cutline.training import api
 
-    overrides = dict(map(_setting, settings or ()))
-    summary = api.train(
-        data, output=output, images=images, val=val, recipe=recipe, start=start, settings=overrides, device=device
-    )
+    summary = api.train(data, settings=dict(map(_setting, settings)), **options)
     if os.environ.get("RANK", "0") == "0":
-        print(summary)
+        click.echo(summary)
     if summary.left_out:
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
 def _setting(text: str) -> tuple[str, Any]:
+    import tomllib
+
     key, equals, value = text.partition("=")
     if not equals:
         raise UsageError(f"--set takes KEY=VALUE, got {text!r}")

@@ -1,6 +1,5 @@
 """Choose, make and separate the train, val and test parts of a data set."""
 
-import hashlib
 import os
 import random
 import re
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from cutline.data.records import Record
 from cutline.errors import CutlineError, UsageError
+from cutline.files import sha256_of
 
 _SPELLINGS = {
     **dict.fromkeys(["train", "training", "restval"], "train"),
@@ -136,6 +136,6 @@ def _content(record: Record, read_bytes: bool) -> Hashable:
     if file is None:
         return "id", record.id
     if read_bytes and _size(record) is not None:
-        with suppress(OSError), file.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").digest()
+        with suppress(OSError):
+            return sha256_of(file)
     return os.path.normpath(file.absolute()), record.features_offset

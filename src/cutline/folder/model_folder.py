@@ -1,6 +1,5 @@
 """A model folder, opened for reading."""
 
-import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,7 +44,7 @@ class ModelFolder:
 
     def read_weights(self) -> dict[str, np.ndarray]:
         content = (self.path / WEIGHTS).read_bytes()
-        if hashlib.sha256(content).hexdigest() != self.weights_sha256:
+        if sha256_of(content) != self.weights_sha256:
             raise CutlineError(f"{self.path / WEIGHTS} changed after the model was opened; run again")
         with self._reading_weights():
             return safetensors.numpy.load(content)

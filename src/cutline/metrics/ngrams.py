@@ -9,8 +9,8 @@ from cutline.metrics.arrays import Array, batches, changes, owners_of, ranges, r
 from cutline.metrics.corpus import Corpus
 
 MAX_ORDER = 4
-_PARTS = 16
-_SMALLEST_PART = 20_000  # Words.
+_PARTS = 32
+_SMALLEST_PART = 10_000  # Words.
 
 
 class Ngrams:

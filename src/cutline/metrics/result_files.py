@@ -32,7 +32,13 @@ def score_files(
                 f"{path} has an error and no caption for {count_with_examples([*map(name_of, failed)], 'image')}"
             )
 
-    records = read_annotations(references, images) if references else _pictures(rows[results[0]], images)
+    if references:
+        ids = {row.id for captioned in rows.values() for row in captioned}
+        records = [] if wants_images or None in ids else read_annotations(references, images, locate=False)
+        if not ids <= {record.id for record in records}:  # File names are needed.
+            records = read_annotations(references, images)
+    else:
+        records = _pictures(rows[results[0]], images)
     chosen, split_name = select_split(records, split)
     noun = "references" if references else "pictures"
     systems = {str(path): match_results(rows[path], records, path, noun, chosen) for path in results}

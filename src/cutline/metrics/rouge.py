@@ -8,8 +8,8 @@ from cutline.metrics.statistics import Statistics, averaged, ratio
 
 _BETA = 1.2
 _MACHINE_WORD = 64
-_TABLE_CELLS = 1 << 18
-_WORDS_PER_BLOCK = 1 << 15
+_TABLE_CELLS = 1 << 17
+_WORDS_PER_BLOCK = 1 << 14
 
 
 def rouge_l(corpus: Corpus) -> Statistics:

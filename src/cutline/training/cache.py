@@ -2,7 +2,9 @@
 
 import random
 import shutil
-from collections.abc import Callable, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,14 +18,15 @@ Item = TypeVar("Item")
 
 
 class CachedRows:
-    def __init__(self, shards: list[Path], shard_size: int) -> None:
-        self.shards, self.shard_size = shards, shard_size
+    def __init__(self, shards: list[Path], starts: list[int]) -> None:
+        self.shards, self.starts = shards, np.array(starts)
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         """A shard is mapped only while it is read, so memory does not grow with the cache."""
-        shard_of, row_in_shard = np.divmod(rows, self.shard_size)
+        shard_of = np.searchsorted(self.starts, rows, side="right") - 1
         parts = [
-            np.load(self.shards[shard], mmap_mode="r")[row_in_shard[shard_of == shard]] for shard in np.unique(shard_of)
+            np.load(self.shards[shard], mmap_mode="r")[rows[shard_of == shard] - self.starts[shard]]
+            for shard in np.unique(shard_of)
         ]
         return np.concatenate(parts)[np.argsort(np.argsort(shard_of, kind="stable"))]
 
@@ -38,26 +41,35 @@ def cache_rows(
     shard_size: int,
 ) -> CachedRows:
     """Compute the shards that are missing. A shard's name covers `settings` and the identity of each of its items."""
-    folder = cache_folder("features")
-    starts = range(0, len(items), shard_size)
-    shards = [
-        folder / f"{key_of(settings, [identify(item) for item in items[start : start + shard_size]])}.npy"
-        for start in starts
-    ]
-    missing = {start: shard for start, shard in zip(starts, shards, strict=True) if not _is_whole(shard)}
+    folder, shards, starts = cache_folder("features"), [], [0]
+    for identities in _cut(map(identify, items), shard_size):
+        shards.append(folder / f"{key_of(settings, identities)}.npy")
+        starts.append(starts[-1] + len(identities))
+    missing = [(shard, *span) for shard, span in zip(shards, pairwise(starts), strict=True) if not _is_whole(shard)]
     if missing:
-        count = sum(min(shard_size, len(items) - start) for start in missing)
+        count = sum(end - start for _, start, end in missing)
         _require_space(folder, count * compute(items[:1]).nbytes)
+        random.Random().shuffle(missing)  # Processes that share a cache each take their own order, and share the work.
         with progress(description, count) as advance:
-            # Processes that share a cache each take the shards in their own order, and so share the work.
-            for start, shard in random.Random().sample(list(missing.items()), len(missing)):
-                chunk = items[start : start + shard_size]
-                if not _is_whole(shard):  # Another run may have got there first.
-                    rows = compute(chunk)
+            for shard, start, end in missing:
+                if not _is_whole(shard):
+                    rows = compute(items[start:end])
                     with written_aside(shard) as aside, aside.open("wb") as file:
                         np.save(file, rows)
-                advance(len(chunk))
-    return CachedRows(shards, shard_size)
+                advance(end - start)
+    return CachedRows(shards, starts)
+
+
+def _cut(identities: Iterable[object], most: int) -> Iterator[list[object]]:
+    """Shards end where the items say, not at fixed places, so adding or removing an item spoils few of them."""
+    shard = []
+    for identity in identities:
+        shard.append(identity)
+        if len(shard) == most or zlib.crc32(ascii(identity).encode()) % most < 2:
+            yield shard
+            shard = []
+    if shard:
+        yield shard
 
 
 def _is_whole(shard: Path) -> bool:

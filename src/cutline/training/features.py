@@ -46,7 +46,7 @@ class FeatureSource:
             lambda chunk: self._text_tower(chunk).half().numpy(),
             identify=str,
             settings=(self.config.weights, self.dtype),
-            shard_size=8192,
+            shard_size=16_384,
         )
 
     def _own_weights(self) -> list[str]:

@@ -41,7 +41,9 @@ class Stepper:
         self.optimizers = Optimizers(model, stage, self.steps)
         self.loss: nn.Module = _Loss(self.optimizers.weights)
         if team.size > 1:
-            self.loss = DistributedDataParallel(self.loss, find_unused_parameters=True)
+            # Captions alone leave out the grid stream, and a backbone may have a head that nothing reads.
+            some_unused = len(model.config.architecture.streams) > 1 or bool(stage.backbone_learning_rate)
+            self.loss = DistributedDataParallel(self.loss, find_unused_parameters=some_unused)
 
     def __call__(self, step: int) -> dict[str, float]:
         """This process's share of the step's figures. Raises FloatingPointError if the loss is not finite."""

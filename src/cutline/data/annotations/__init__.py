@@ -17,16 +17,20 @@ from cutline.errors import CutlineError
 __all__ = ["read_annotations"]
 
 
-def read_annotations(path: Path, images: Path | None = None) -> list[Record]:
+def read_annotations(path: Path, images: Path | None = None, *, locate: bool = True) -> list[Record]:
     """The records of an annotation file or a folder, in file order, with captions as written.
 
     `images` is the folder that holds the images, or precomputed features to use in their place. Without it they are
     sought near the annotations. They need not exist: `check_records` reports those that do not.
+    A caller that needs only a file's ids and captions saves the search with `locate=False`.
     """
     try:
         if images and not images.exists():
             raise CutlineError(f"{images} does not exist: give the folder that holds the images")
-        entries = _folder_entries(path, images) if path.is_dir() else _joined({path: None}, path.parent, images)
+        if path.is_dir():
+            entries = _folder_entries(path, images)
+        else:
+            entries = _joined({path: None}, path.parent, images) if locate else file_entries(path)
     except OSError as error:
         raise CutlineError(f"cannot read {error.filename or path}: {error.strerror or error}") from error
     if not any(entry.captions for entry in entries):
@@ -83,7 +87,8 @@ def _joined(files: dict[Path, str | None], folder: Path, images: Path | None) ->
 
 def _complete_splits(entries: list[Entry]) -> None:
     """Take splits from folders such as `train/` and `test/`. Where only held-out images are marked, the rest train."""
-    if not any(entry.split for entry in entries):
+    has_folders = any("/" in entry.name or "\\" in entry.name for entry in entries if entry.name)
+    if has_folders and not any(entry.split for entry in entries):
         named = [(entry, portable(entry.name)) for entry in entries if entry.name and not is_url(entry.name)]
         # Folders that all images share, as in /home/ann/dev/photos, say nothing about splits.
         shared = posixpath.commonprefix([name for _, name in named]).count("/")

@@ -19,23 +19,25 @@ def coco_entries(document: dict[str, Any], path: Path) -> list[Entry]:
         raise CutlineError(f"{path} holds no captions: it needs a list of 'annotations' with 'image_id' and 'caption'")
 
     entries: dict[str, Entry] = {}
+    file = str(path)
     for number, image in enumerate(objects_under(document, "images", str(path)), 1):
-        origin = f"{path}, entry {number} of images"
+        origin = f"{file}, entry {number} of images"
         key, name = text_under(image, "id", origin), optional_text(image, "file_name", origin)
-        entry = entries.setdefault(key, Entry(key, f"{path}, image {key}", name))
+        entry = entries.setdefault(key, Entry(key, f"{file}, image {key}", name))
         if entry.name != name:
             raise CutlineError(f"{origin}: the id {key} belongs to both {entry.name} and {name}")
         for detail in ("split", "group", "domain"):
-            entry.note(detail, optional_text(image, detail, origin), origin)
+            if detail in image:
+                entry.note(detail, optional_text(image, detail, origin), origin)
 
     listed = bool(entries)
     for number, annotation in enumerate(annotations, 1):
-        origin = f"{path}, entry {number} of annotations"
+        origin = f"{file}, entry {number} of annotations"
         key = text_under(annotation, "image_id", origin)
         if key not in entries:
             if listed:
                 raise CutlineError(f"{origin}: its image_id {key} is not among the images: add the image or drop it")
-            entries[key] = Entry(key, f"{path}, image {key}", optional_text(annotation, "file_name", origin))
+            entries[key] = Entry(key, f"{file}, image {key}", optional_text(annotation, "file_name", origin))
         if not (annotation.get("is_rejected") or annotation.get("is_precanned")):  # VizWiz: spam, and a stock phrase.
             entries[key].captions.append(text_under(annotation, "caption", origin))
     return list(entries.values())

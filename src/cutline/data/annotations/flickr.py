@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from cutline.data.annotations.entries import Entry, portable
-from cutline.data.images import is_image_name
+from cutline.data.image_files import is_image_name
 from cutline.data.splits import split_named
 from cutline.data.tables import Row
 from cutline.data.tables.columns import names_image_file, without_caption_number

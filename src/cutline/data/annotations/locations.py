@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from cutline.data.annotations.entries import Entry, portable
 from cutline.data.features import ARRAY_SUFFIXES
-from cutline.data.images import is_image_name
+from cutline.data.image_files import is_image_name
 from cutline.data.splits import split_in, split_named
 from cutline.data.tables.columns import is_url
 

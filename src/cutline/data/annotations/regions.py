@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cutline.data.annotations.entries import Entry, portable
 from cutline.data.features import ARRAY_SUFFIXES, is_features_tsv, tsv_offsets
-from cutline.data.images import is_image_name
+from cutline.data.image_files import is_image_name
 from cutline.errors import CutlineError
 
 _COCO_NAME = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d+)")

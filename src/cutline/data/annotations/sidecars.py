@@ -4,7 +4,7 @@ from pathlib import Path
 
 from cutline.data.annotations.entries import Entry
 from cutline.data.annotations.locations import Folder
-from cutline.data.images import find_images
+from cutline.data.image_files import find_images
 from cutline.data.tables.sources import numbered_lines
 
 

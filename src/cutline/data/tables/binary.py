@@ -1,6 +1,5 @@
 """Parquet files and xlsx workbooks, which need the `tables` extra."""
 
-import hashlib
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -10,7 +9,7 @@ from typing import Any
 from cutline.data.tables.columns import EMBEDDED_IMAGE, Row, columns_named
 from cutline.data.tables.headers import TOP_ROWS, find_layout
 from cutline.errors import CutlineError, require_extra
-from cutline.files import cache_folder, written_aside
+from cutline.files import cache_folder, sha256_of, written_aside
 
 
 def parquet_rows(path: Path) -> Iterator[Row]:
@@ -70,7 +69,7 @@ def _filled_rows(sheet: Any) -> list[tuple[int, tuple[Any, ...]]]:
 
 def _unpacked(image: bytes) -> Path:
     """A file in the cache that holds these bytes."""
-    target = cache_folder("table-images") / hashlib.sha256(image).hexdigest()
+    target = cache_folder("table-images") / sha256_of(image)
     if not target.exists():
         with written_aside(target) as aside:
             aside.write_bytes(image)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from cutline.data.images import is_image_name
+from cutline.data.image_files import is_image_name
 from cutline.errors import CutlineError
 
 EMBEDDED_IMAGE = "embeddedimage"  # A column that a reader adds for images stored inside the table.
@@ -161,6 +161,8 @@ def cell_text(cell: Any) -> str:
     """Text as it is, and a number as it was typed: 42.0 is "42"."""
     if isinstance(cell, str):
         return cell
+    if isinstance(cell, int):
+        return str(cell)
     if cell is None or cell != cell:  # pandas writes a blank as NaN.
         return ""
     if isinstance(cell, list | dict | bytes):

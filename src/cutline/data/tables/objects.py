@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from cutline.data.images import is_image_name
+from cutline.data.image_files import is_image_name
 from cutline.data.tables.columns import Row, columns_named
 from cutline.data.tables.sources import numbered_lines, open_text
 from cutline.errors import CutlineError
