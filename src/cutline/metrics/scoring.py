@@ -99,9 +99,6 @@ def _word_statistics(
     texts = list(chain.from_iterable(chain.from_iterable(zip(captions.candidates, references, strict=True))))
     tokens = Corpus(vocabulary.tokenize(texts, by_character.repeat(counts + systems)), systems, counts)
 
-    # First, so that its working memory is free again before the n-gram counts need theirs.
-    rouge = rouge_l(tokens) if "rouge_l" in metrics else None
-
     words = tokens.with_sentences(vocabulary.split_joined(tokens.sentences))
     bleu, cider = Bleu(words), Cider(words)
     for ngrams in count_ngrams_in_parts(words) if {"bleu", "cider"} & set(metrics) else ():
@@ -114,8 +111,8 @@ def _word_statistics(
         from cutline.metrics.meteor.score import meteor
 
         yield meteor(tokens, vocabulary)
-    if rouge:
-        yield rouge
+    if "rouge_l" in metrics:
+        yield rouge_l(tokens)
     if "cider" in metrics:
         yield averaged({"cider": cider.scores()}, "cider:d,df=scored")
     if "spice" in metrics:
