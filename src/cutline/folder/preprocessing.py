@@ -10,7 +10,8 @@ from cutline.folder.config import Preprocessing
 def to_pixels(source: ImageSource, preprocessing: Preprocessing) -> np.ndarray:
     """(height, width, 3) uint8. Normalisation is the backbone's first step, so every engine shares it."""
     width, height = size = preprocessing.width, preprocessing.height
-    image = load_image(source, min_size=size if preprocessing.reduced_decoding else None)
+    # Reduced decoding blurs a little. Stopping well above the final size leaves the detail to the resize.
+    image = load_image(source, (width * 3 // 2, height * 3 // 2) if preprocessing.reduced_decoding else None)
     box = None
     if preprocessing.fit == "crop":
         scale = min(image.width / width, image.height / height)
