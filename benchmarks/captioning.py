@@ -21,7 +21,7 @@ from pillow_heif import register_heif_opener
 from transformers import GPT2Config, VisionEncoderDecoderConfig, VisionEncoderDecoderModel, ViTConfig, ViTImageProcessor
 
 import cutline
-from cutline.data.images import find_images
+from cutline.data.image_files import find_images
 
 CUTLINE = [sys.executable, "-m", "cutline", "caption", "--device", "cpu"]
 

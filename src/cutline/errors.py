@@ -26,4 +26,4 @@ class ImageError(CutlineError):
 def require_extra(extra: str, purpose: str, *modules: str) -> None:
     """Refuse in one line when `purpose` needs modules that come with an extra that is not installed."""
     if any(find_spec(module) is None for module in modules):
-        raise CutlineError(f"{purpose} needs the {extra} extra: run pip install '.[{extra}]' in cutline's folder")
+        raise CutlineError(f"{purpose} needs the {extra} extra: reinstall with it, as in pip install '.[{extra}]'")

@@ -3,9 +3,10 @@
 import io
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -40,6 +41,18 @@ def written_aside(target: Path) -> Iterator[Path]:
         if not (aside.is_dir() and target.is_dir()):
             aside.replace(target)
     finally:
-        if aside.is_dir():
-            shutil.rmtree(aside)
-        aside.unlink(missing_ok=True)
+        _remove(aside)
+
+
+def remove_partials(folder: Path, older_than: float) -> None:
+    """Clear away what killed runs were writing. In a shared folder, spare what is under `older_than` seconds old."""
+    for path in folder.glob(".*.partial"):
+        with suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime >= older_than:
+                _remove(path)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)

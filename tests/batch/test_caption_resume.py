@@ -299,3 +299,18 @@ def test_disk_dict_behaves_as_a_dict(steps):
         else:
             ours[key] = plain[key] = value
     assert (len(ours), list(ours.items())) == (len(plain), list(plain.items()))
+
+
+def test_an_edit_that_lost_its_closing_bracket_is_not_taken_for_a_crash(photos, run):
+    photos({"a.jpg": "A dog."})
+    run("a.jpg", "--output", "out.jsonl")
+    edited = Path("out.jsonl").read_text().replace("A dog.", "Rex.").replace("}", "")
+    Path("out.jsonl").write_text(edited)
+    assert run("a.jpg", "--output", "out.jsonl").status == 1 and Path("out.jsonl").read_text() == edited
+
+
+def test_a_rerun_cannot_add_alternatives_to_finished_rows(photos, run):
+    photos({"a.jpg": "A dog."})
+    run("a.jpg", "--output", "out.jsonl")
+    result = run("a.jpg", "--output", "out.jsonl", "--top", "2")
+    assert result.status == 1 and "--top 2" in result.err

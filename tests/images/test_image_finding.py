@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from cutline.data.images import find_images, is_image_name, load_image
+from cutline.data.image_files import find_images, is_image_name
+from cutline.data.images import load_image
 from cutline.errors import ImageError
 
 

@@ -185,3 +185,9 @@ def test_a_warm_caption_imports_neither_torch_nor_the_hub(captioner):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert expected in done.stdout and "onnxruntime" in imported
     assert not imported & {"torch", "huggingface_hub", "onnx"}
+
+
+@pytest.mark.parametrize("image", ["cat.jpg", b"bytes", np.zeros((6, 20, 3), np.uint8), np.zeros((6, 20), np.uint8)])
+def test_one_image_is_not_taken_for_many(captioner, image):
+    with pytest.raises(UsageError, match="use caption"):
+        captioner.caption_many(image)

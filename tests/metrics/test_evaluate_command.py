@@ -9,7 +9,7 @@ from cutline.inference.results import Candidate, Caption, Failure
 class ReadingCaptioner:
     """Its caption is the text in the file, and an empty file is a broken image."""
 
-    fingerprint = "abc123"
+    fingerprint, precision, beam = "abc123", "int8", 3
 
     def __init__(self):
         self.options = None
@@ -37,7 +37,7 @@ def test_the_test_split_is_captioned_and_scored(command, captioner, candidates, 
     assert result.status == 0
     assert "the test split: 3 images" in result.err
     assert result.json()["scores"] == cutline.score({id: candidates[id] for id in (2, 3, 4)}, references).scores
-    assert result.json()["signature"].startswith("model:abc123|beam:2|split:test|images:3|")
+    assert result.json()["signature"].startswith("model:abc123|precision:int8|beam:2|split:test|images:3|")
     assert captioner.options == {"beam": 2, "no_repeat_ngram": 0}
 
 

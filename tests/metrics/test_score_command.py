@@ -28,8 +28,8 @@ def score(command, references):
 
 
 def test_json_holds_unrounded_scores_and_domains(score, candidates, references):
-    result = score(write("results.json", coco_results(candidates)), "--json")
-    expected = cutline.score(candidates, references)
+    score(write("results.json", coco_results(candidates)))  # The first run says that it indexes METEOR's tables.
+    result, expected = score("results.json", "--json"), cutline.score(candidates, references)
     assert (result.status, result.err) == (0, "")
     assert result.json()["scores"] == expected.scores
     assert result.json()["signature"] == expected.signature
@@ -155,3 +155,27 @@ def test_word_metrics_need_neither_torch_nor_java(score, candidates):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", "")
         assert b"METEOR" in subprocess.check_output([sys.executable, "-c", program, *arguments])
+
+
+def test_a_result_from_another_splits_folder_has_no_references(command):
+    write("references.csv", "image,caption\ntest/1.jpg,A dog\ntest/2.jpg,A cat\n")
+    write("results.csv", "path,caption\ntrain/1.jpg,A dog\ntrain/2.jpg,A cat\n")
+    result = command("score", "results.csv", "--references", "references.csv")
+    assert result.status == 1 and "no references for 2 results" in result.err
+
+
+def test_a_path_outranks_an_id_guessed_from_it(command):
+    names, texts = ["000000000001.jpg", "000000000002.jpg"], ["a dog runs on grass", "two cats sleep in bed"]
+    images = [{"id": 2 - index, "file_name": name} for index, name in enumerate(names)]
+    write("references.json", {"images": images, "annotations": coco_results({2: texts[0], 1: texts[1]})})
+    write("results.json", [{"image_id": i + 1, "path": names[i], "caption": texts[i]} for i in range(2)])
+    result = command("score", "results.json", "--references", "references.json", "--metrics", "rouge_l", "--json")
+    assert result.json()["scores"] == {"rouge_l": 100}
+
+
+def test_an_unreadable_image_costs_only_the_default_clip_score(score, candidates):
+    Path("pictures").mkdir()
+    for id in candidates:
+        write(f"pictures/p{id}.jpg", "")
+    result = score(write("results.json", coco_results(candidates)), "--images", "pictures", "--json")
+    assert "cider" in result.json()["scores"] and "CLIPScore is left out" in result.err

@@ -168,3 +168,23 @@ def test_p_values_approach_those_of_trying_every_swap():
 def test_systems_must_cover_the_same_images(candidates, references):
     with pytest.raises(CutlineError, match=r"same images.* 3 images"):
         compare({"all": candidates, "one": {1: "a bird"}}, references)
+
+
+def test_an_unlisted_language_code_still_scores_unspaced_text_by_character():
+    candidates, references = {1: "犬が草の上を走る", 2: "猫が寝る"}, {1: ["犬が芝生を走る"], 2: ["猫が寝ている"]}
+    assert (
+        cutline.score(candidates, references, language="jp")["bleu1"]
+        == cutline.score(candidates, references)["bleu1"]
+        > 0
+    )
+
+
+@pytest.mark.parametrize(("text", "garbled"), [("ಒಂದು ನಾಯಿ", True), ("एक कुत्ता", False), ("một con chó ❤️", False)])
+def test_a_script_that_the_tokenizer_garbles_is_named(text, garbled):
+    notes = cutline.score({1: text}, {1: [text]}, metrics="bleu").notes
+    assert any("unreliable" in note for note in notes) == garbled
+
+
+def test_asking_for_a_score_that_was_left_out_says_why():
+    with pytest.raises(KeyError, match="one image alone"):
+        cutline.score({1: "a dog"}, {1: ["a dog"]}, metrics="bleu,cider")["cider"]

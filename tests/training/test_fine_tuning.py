@@ -54,5 +54,5 @@ def test_captions_alone_teach_a_new_model_to_caption_photos(tiny_recipe, tmp_pat
 
 def test_captions_alone_need_a_recipe_that_uses_them(tiny_recipe, tmp_path):
     (tmp_path / "text.csv").write_text("caption\n" + "".join(f"Caption {number}.\n" for number in range(20)))
-    with pytest.raises(CutlineError, match="no stage has any data"):
+    with pytest.raises(CutlineError, match="no stage has any training data"):
         cutline.train(tmp_path / "text.csv", output=tmp_path / "model", recipe=tiny_recipe)

@@ -220,3 +220,27 @@ def test_two_processes_match_one(trained, walls, tiny_recipe, tmp_path):
     # A key's bias has no effect, so its gradient is rounding error, which Adam scales up.
     for name in (name for name in one if not name.endswith("key.bias")):
         np.testing.assert_allclose(two[name], one[name], atol=1e-3, err_msg=name)
+
+
+def test_a_run_that_failed_before_its_first_step_accepts_the_corrected_command(trained, train_tiny, tmp_path):
+    with pytest.raises(CutlineError, match="over-long"):
+        train_tiny(tmp_path, {"architecture.max_tokens": 2})
+    assert train_tiny(tmp_path, {"max_steps": 1}).kept
+
+
+def test_an_added_stage_survives_a_kill_before_its_model_is_written(
+    trained, train_tiny, tiny_recipe, tmp_path, monkeypatch
+):
+    folder, longer = shutil.copytree(trained.output, tmp_path / "copy"), tmp_path / "longer.toml"
+    longer.write_text(tiny_recipe.read_text() + '[stages.more]\nkeep = "last"\n')
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        kill_at(patch, Output, "write_model", 1)
+        train_tiny(folder, recipe=longer)
+    train_tiny(folder, recipe=longer)
+    assert weights(folder) != weights(trained.output)
+
+
+def test_a_starting_model_keeps_its_beam(train_tiny, tmp_path):
+    train_tiny(tmp_path / "wide", {"beam": 5, "max_steps": 1})
+    train_tiny(tmp_path / "tuned", {"max_steps": 1, "keep": "last"}, start=tmp_path / "wide")
+    assert cutline.load(tmp_path / "tuned").beam == 5

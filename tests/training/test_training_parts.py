@@ -6,6 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cutline.data.annotations import read_annotations
+from cutline.data.records import Record
+from cutline.data.splits import hold_out
 from cutline.errors import CutlineError
 from cutline.training.batches import Batches
 from cutline.training.cache import cache_rows
@@ -68,3 +71,43 @@ def test_nothing_held_out_is_trained_on(walls, tmp_path):
     dataset = gather([tmp_path / "parts.csv", tmp_path / "more.csv"], None, None, read_recipe("fine-tune", {}))
     assert [record.id for record in dataset.train] == ["red4.png", "red8.png"]
     assert [record.id for record in dataset.val] == ["green1.png", "blue2.png"]
+
+
+def test_files_named_for_their_parts_are_not_pooled(walls):
+    header, *rows = walls.read_text().splitlines()
+    parts = {"train": rows[:24], "val": rows[24:32], "test": rows[32:]}
+    for name, part in parts.items():
+        walls.with_name(f"walls_{name}.csv").write_text("\n".join([header, *part]))
+    dataset = gather([walls.with_name(f"walls_{name}.csv") for name in parts], None, None, read_recipe("fine-tune", {}))
+    assert (len(dataset.train), len(dataset.val)) == (12, 4)
+
+
+def test_an_images_folder_that_nothing_matches_is_refused(walls, tmp_path):
+    (tmp_path / "skus.csv").write_text("sku,caption\n" + "".join(f"x{n},A wall.\n" for n in range(9)))
+    with pytest.raises(CutlineError, match="names no image"):
+        gather([tmp_path / "skus.csv"], None, walls.parent, read_recipe("fine-tune", {}))
+
+
+def test_growing_or_sorted_data_keeps_its_validation_images():
+    records = [Record(f"{number}.jpg", ("A wall.",)) for number in range(220)]
+    first = set(hold_out(records[:200], 20, seed=0)[1])
+    assert set(hold_out(records[:200][::-1], 20, seed=0)[1]) == first
+    assert len(set(hold_out(records, 22, seed=0)[1]) & set(records[:200]) - first) <= 2
+
+
+def test_large_groups_still_give_enough_validation_images():
+    records = [Record(str(number), ("A wall.",), group=str(min(number // 50, 4))) for number in range(201)]
+    assert len(hold_out(records, 20, seed=0)[1]) == 51
+
+
+def test_a_missing_image_is_not_taken_from_another_split(tmp_path):
+    (tmp_path / "train").mkdir()
+    (tmp_path / "train/1.jpg").touch()
+    (tmp_path / "a.csv").write_text("image,caption\ntest/1.jpg,A wall.\n")
+    assert read_annotations(tmp_path / "a.csv")[0].image == tmp_path / "test/1.jpg"
+
+
+def test_a_split_list_may_name_folders_that_the_table_leaves_out(tmp_path):
+    (tmp_path / "a.csv").write_text("image,caption\na.jpg,A wall.\nb.jpg,A door.\n")
+    (tmp_path / "test.txt").write_text("images/a.jpg\n")
+    assert [record.split for record in read_annotations(tmp_path / "a.csv")] == ["test", "train"]

@@ -39,11 +39,14 @@ def caption(
     device: str,
 ) -> None:
     """Caption images. PATH is an image, a folder to search, or - for a list on standard input."""
+    from PIL import PngImagePlugin
+
     from cutline.batch.job import run_job
 
     if not paths and (sys.stdin is None or sys.stdin.isatty()):
         raise UsageError("give images or folders to caption, or pipe in a list of them")
     warnings.filterwarnings("ignore", module=r"PIL\.")  # Pillow's remarks on broken metadata name no file.
+    PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # Editors leave megabytes of XMP in a PNG.
     captioner = cutline.load(model, precision=precision, device=device)
     caption_many = partial(captioner.caption_many, beam=beam, top=top, no_repeat_ngram=no_repeat_ngram)
     caption_many([])  # Checks the options before any file is touched.

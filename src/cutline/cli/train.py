@@ -32,8 +32,7 @@ def train(data: tuple[Path, ...], settings: tuple[str, ...], **options: Any) -> 
     summary = api.train(data, settings=dict(map(_setting, settings)), **options)
     if os.environ.get("RANK", "0") == "0":
         click.echo(summary)
-    if summary.left_out:
-        sys.exit(1)
+        sys.exit(1 if summary.left_out else 0)
 
 
 def _setting(text: str) -> tuple[str, Any]:

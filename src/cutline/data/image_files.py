@@ -1,6 +1,7 @@
 """Which files are pictures, and finding them in folders."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -58,3 +59,9 @@ def _list(folder: Path, real: Path) -> tuple[list[str], list[str]]:
             elif (is_image_name(entry.name) or is_unsupported_picture(entry.name)) and not entry.name.startswith("._"):
                 pictures.append(entry.name)
     return pictures, subfolders
+
+
+def coco_id_in(stem: str) -> int | None:
+    """The image id in a COCO file name such as `COCO_val2014_000000000042` or `000000000042`."""
+    numbered = re.fullmatch(r"(?i:coco_\w+_)?([0-9]{12})", stem)
+    return int(numbered[1]) if numbered else None

@@ -11,11 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile
 
-from cutline.data.image_files import FORMAT_NAMES, find_images, is_image_name, is_unsupported_picture
+from cutline.data.image_files import FORMAT_NAMES, is_unsupported_picture
 from cutline.data.pixels import from_array, to_rgb
 from cutline.errors import ImageError
-
-__all__ = ["MAX_PIXELS", "ImageSource", "find_images", "is_image_name", "load_image"]
 
 ImageSource: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
 

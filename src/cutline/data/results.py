@@ -1,7 +1,6 @@
 """Read the captions that a model wrote, and match them with a data set's records."""
 
 import posixpath
-import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -9,12 +8,11 @@ from itertools import islice
 from pathlib import Path
 
 from cutline.data.annotations.entries import portable
-from cutline.data.image_files import is_image_name
+from cutline.data.image_files import coco_id_in, is_image_name
 from cutline.data.records import Record
+from cutline.data.splits import split_named
 from cutline.data.tables import Row, read_table
 from cutline.errors import CutlineError
-
-_COCO_NAME = re.compile(r"(?:coco_\w+_)?([0-9]{12})")
 
 
 def read_results(path: Path) -> tuple[list[Row], list[Row]]:
@@ -37,13 +35,15 @@ def match_results(
     """Each row's caption under its record's id. `noun` says what the records are, for messages.
 
     A whole file is matched by id, or else by file name; mixing the two could take one image's id for another's name.
+    Where rows have both and all match, names win, since `cutline caption` only guesses ids from them.
     A name that fits several records equally well means the one among `preferred`.
     """
     known = {record.id for record in records}
     ids = [name if (name := name_of(row)) in known else None for row in rows]
-    if None in ids:
+    if None in ids or all(row.id and row.image for row in rows):
         index = _NameIndex(records, preferred)
-        ids = min(ids, [index.find(row) for row in rows], key=lambda found: found.count(None))
+        by_name = [index.find(row, id) for row, id in zip(rows, ids, strict=True)]
+        ids = min(by_name, ids, key=lambda found: found.count(None))
     if missing := [name_of(row) for row, id in zip(rows, ids, strict=True) if id is None]:
         raise CutlineError(
             f"{path}: there are no {noun} for {count_with_examples(missing, 'result')} of the {len(rows):,}, by id or "
@@ -72,18 +72,27 @@ class _NameIndex:
     def __init__(self, records: Sequence[Record], preferred: Sequence[Record]) -> None:
         self._preferred = {record.id for record in preferred}
         self._ids: dict[str, set[str]] = defaultdict(set)
+        self._folder_splits = {record.id: _folder_split(str(record.image or record.id)) for record in records}
         for record in records:
             for ending in _endings(str(record.image or record.id)):
                 self._ids[ending].add(record.id)
 
-    def find(self, row: Row) -> str | None:
+    def find(self, row: Row, by_id: str | None) -> str | None:
         name = row.image or name_of(row)
         ids = next(filter(None, map(self._ids.get, _endings(name))), set())
+        if by_id in ids:
+            return by_id
+        if split := _folder_split(name):  # train/1.jpg is not test/1.jpg.
+            ids = {id for id in ids if self._folder_splits[id] in (None, split)}
         if len(ids) > 1 and len(ids & self._preferred) != 1:
             raise CutlineError(
                 f"{row.origin}: {name!r} could be any of {count_with_examples(sorted(ids), 'image')}: add its folder"
             )
         return next(iter(ids if len(ids) == 1 else ids & self._preferred), None)
+
+
+def _folder_split(name: str) -> str | None:
+    return split_named(posixpath.basename(posixpath.dirname(portable(name))))
 
 
 def _endings(name: str) -> Iterator[str]:
@@ -93,5 +102,5 @@ def _endings(name: str) -> Iterator[str]:
         yield "/".join(parts[start:])
     stem = posixpath.splitext(parts[-1])[0] if is_image_name(parts[-1]) else parts[-1]
     yield stem
-    if numbered := _COCO_NAME.fullmatch(stem):
-        yield str(int(numbered[1]))
+    if (number := coco_id_in(stem)) is not None:
+        yield str(number)

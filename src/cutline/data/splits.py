@@ -1,7 +1,6 @@
 """Choose, make and separate the train, val and test parts of a data set."""
 
 import os
-import random
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from cutline.data.records import Record
 from cutline.errors import CutlineError, UsageError
-from cutline.files import sha256_of
+from cutline.files import key_of, sha256_of
 
 _SPELLINGS = {
     **dict.fromkeys(["train", "training", "restval"], "train"),
@@ -51,8 +50,8 @@ def select_split(records: Sequence[Record], split: str | None) -> tuple[list[Rec
 def hold_out(records: Sequence[Record], count: int, seed: int) -> tuple[list[Record], list[Record]]:
     """Split into train and about `count` val records, each in the given order.
 
-    Copies of one image and members of one group stay together, so val may be a little short, or over where even the
-    smallest group is. Train is never left empty.
+    Copies of one image and members of one group stay together, so val may be up to half short, or over where the
+    groups are large. Train is never left empty.
     """
     if count <= 0:
         return list(records), []
@@ -62,15 +61,16 @@ def hold_out(records: Sequence[Record], count: int, seed: int) -> tuple[list[Rec
             "cannot set validation images aside, since all the data is one image or one group: "
             "add images, or give validation data of its own"
         )
-    random.Random(seed).shuffle(clusters)
+    # Drawn by name and not by place, so that data which grows or is sorted keeps nearly the same val images.
+    clusters.sort(key=lambda cluster: key_of(seed, min(records[index].id for index in cluster)))
     clusters.remove(max(clusters, key=len))  # The largest always trains.
     chosen: set[int] = set()
     for cluster in clusters:
         if len(chosen) + len(cluster) <= count:
             chosen.update(cluster)
-    if not chosen:
-        smallest = min(clusters, key=len)
-        chosen.update(smallest)
+    for cluster in sorted(clusters, key=len):
+        if len(chosen) < max(min(2, count), count // 2):
+            chosen.update(cluster)
     return [record for i, record in enumerate(records) if i not in chosen], [records[i] for i in sorted(chosen)]
 
 

@@ -42,7 +42,8 @@ class Captioner:
         self.fingerprint = folder.fingerprint
         self._config, self._vocabulary = folder.config, folder.vocabulary
         self._preprocessing = folder.config.backbone.preprocessing
-        self._start_engine = choose_engine(folder, precision, device)
+        self.beam = folder.config.beam  # Unless a call asks for another.
+        self.precision, self._start_engine = choose_engine(folder, precision, device)
         self._started: Engine | None = None
         self._starting = threading.Lock()
 
@@ -59,7 +60,10 @@ class Captioner:
         self, images: Iterable[ImageSource], *, beam: int | None = None, top: int = 1, no_repeat_ngram: int = 0
     ) -> Iterator[Caption | Failure]:
         """A result for each image, in order and as they come. An unreadable image gives a Failure."""
-        if isinstance(images, str | bytes | os.PathLike | Image.Image):
+        one_array = (
+            isinstance(images, np.ndarray) and images.ndim in (2, 3) and images.shape[2:] in ((), (1,), (3,), (4,))
+        )
+        if one_array or isinstance(images, str | bytes | os.PathLike | Image.Image):
             raise UsageError("caption_many takes a list of images; for one image, use caption")
         return self._stream(map(self._held, images), self._search(beam, top, no_repeat_ngram))
 
@@ -70,7 +74,7 @@ class Captioner:
         return self._started
 
     def _search(self, beam: int | None, top: int, no_repeat_ngram: int) -> Search:
-        beam = max(self._config.beam, top) if beam is None else beam
+        beam = max(self.beam, top) if beam is None else beam
         for name, value in (("top", top), ("beam", beam)):
             if not 1 <= value <= MAX_BEAM:
                 raise UsageError(f"{name} must be from 1 to {MAX_BEAM}, got {value}")

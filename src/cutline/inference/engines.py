@@ -25,16 +25,19 @@ class Engine(Protocol):
         """Safe to call from several threads at once."""
 
 
-def choose_engine(folder: ModelFolder, precision: str, device: str) -> Callable[[], Engine]:
-    """Check the choice now, and return the function that starts the engine."""
+def choose_engine(folder: ModelFolder, precision: str, device: str) -> tuple[str, Callable[[], Engine]]:
+    """Check the choice now. Returns the precision that it comes to, and the function that starts the engine."""
     if precision not in PRECISIONS:
         raise UsageError(f"unknown precision {precision!r}; use one of {', '.join(PRECISIONS)}")
     if device == "auto" and (precision == "int8" or not _has_cuda()):
         device = "cpu"
     if device == "cpu" and folder.has_graphs and precision != "bfloat16":
         from cutline.inference.onnx_engine import OnnxEngine
+        from cutline.inference.sessions import int8_weight_limit
 
-        return lambda: OnnxEngine(folder, int8=precision == "int8" or (precision == "auto" and _int8_pays(folder)))
+        int8 = precision == "int8" or (precision == "auto" and _int8_pays(folder))
+        name = "float32" if not int8 else "int8" if int8_weight_limit() == 127 else "int8,7-bit-weights"
+        return name, lambda: OnnxEngine(folder, int8=int8)
     if precision == "int8":
         raise UsageError("int8 runs on the CPU, for a model folder that has its graphs; use --precision float32")
 
@@ -48,8 +51,8 @@ def choose_engine(folder: ModelFolder, precision: str, device: str) -> Callable[
     from cutline.model.devices import choose_device
     from cutline.model.whole import Model
 
-    chosen = choose_device(device)
-    return lambda: TorchEngine(Model.read(folder), chosen, torch.bfloat16 if precision == "bfloat16" else torch.float32)
+    chosen, name = choose_device(device), "bfloat16" if precision == "bfloat16" else "float32"
+    return name, lambda: TorchEngine(Model.read(folder), chosen, getattr(torch, name))
 
 
 def _int8_pays(folder: ModelFolder) -> bool:

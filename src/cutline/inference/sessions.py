@@ -10,7 +10,7 @@ from numpy._core._multiarray_umath import __cpu_features__ as cpu_features
 
 from cutline import __version__
 from cutline.errors import CutlineError
-from cutline.files import cache_folder, key_of, sha256_of, written_aside
+from cutline.files import cache_folder, key_of, remove_partials, sha256_of, written_aside
 from cutline.folder.model_folder import GRAPHS, ModelFolder
 
 _MODEL = "model.onnx"
@@ -47,7 +47,8 @@ def open_session(folder: ModelFolder, name: str, *, int8: bool, threads: int) ->
 def _prepare(folder: ModelFolder, name: str, int8_limit: int | None, prepared: Path) -> None:
     from cutline.inference.binding import bind
 
-    with written_aside(prepared) as aside, TemporaryDirectory(dir=prepared.parent) as scratch:
+    remove_partials(prepared.parent, older_than=3600)
+    with written_aside(prepared) as aside, TemporaryDirectory(".partial", ".", prepared.parent) as scratch:
         bind(folder, name, Path(scratch, _MODEL), int8_limit)
         aside.mkdir()
         options = _options(threads=1)

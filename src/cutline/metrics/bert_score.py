@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import torch
+from huggingface_hub import try_to_load_from_cache
 from torch import Tensor
 from torch.nn.functional import normalize
 from transformers import AutoConfig, AutoModel, AutoTokenizer
@@ -98,6 +100,9 @@ class _Encoder:
         self.cut = 0  # Texts that were too long.
 
     def _load(self, model: str, layer: int, offline: bool) -> None:
+        cached = offline and not Path(model).is_dir() and try_to_load_from_cache(model, "config.json")
+        if isinstance(cached, str):
+            model = str(Path(cached).parent)  # Given a name, the hub's client goes online even for local files.
         config = AutoConfig.from_pretrained(model, local_files_only=offline)
         if not 1 <= layer <= config.num_hidden_layers:
             raise UsageError(f"--bert-layer must be from 1 to {config.num_hidden_layers} for {model}, got {layer}")

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import Any, NamedTuple, TypeVar
-from unicodedata import normalize
+from unicodedata import category, normalize
 
 from cutline.data.results import count_with_examples
 from cutline.errors import CutlineError
+from cutline.metrics.text.ptb import tokenize
+from cutline.metrics.text.unspaced import is_unspaced
 from cutline.metrics.text.vocabulary import Vocabulary
 
 MAX_CAPTION_CHARACTERS = 10_000
@@ -67,6 +69,14 @@ def notes_on(captions: Captions, vocabulary: Vocabulary) -> Iterator[str]:
         id for id, texts in zip(captions.ids, captions.candidates, strict=True) if not all(map(str.strip, texts))
     ]:
         yield f"The caption is empty for {count_with_examples(empty, 'image')}, and is scored as such"
+    texts = chain.from_iterable(chain(captions.candidates, captions.references or ()))
+    letters = {letter for text in filterfalse(str.isascii, texts) for letter in text if category(letter)[0] in "LM"}
+    letters -= {"\ufe0e", "\ufe0f", "\u20e3"}  # These only style an emoji.
+    if lost := sorted(letter for letter in letters if not is_unspaced([letter]) and tokenize(f"a{letter}") == ["a"]):
+        yield (
+            f"COCO's tokenizer drops {count_with_examples(lost, 'character')} of this text and splits words there, so "
+            "different words may match: these scores are unreliable for its script"
+        )
     accented = (word for word in vocabulary.words if not word.isascii())
     if twins := [word for word in accented if (composed := normalize("NFC", word)) != word and composed in vocabulary]:
         yield (

@@ -23,6 +23,8 @@ class Report(Mapping[str, float]):
     notes: list[str] = field(default_factory=list)  # What was left out, and why.
 
     def __getitem__(self, name: str) -> float:
+        if name not in self.scores:
+            raise KeyError(". ".join([f"there is no score {name!r}, only {', '.join(self.scores)}", *self.notes]))
         return self.scores[name]
 
     def __iter__(self) -> Iterator[str]:

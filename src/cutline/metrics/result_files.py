@@ -33,7 +33,7 @@ def score_files(
             )
 
     if references:
-        ids = {row.id for captioned in rows.values() for row in captioned}
+        ids = {None if row.image else row.id for captioned in rows.values() for row in captioned}
         records = [] if wants_images or None in ids else read_annotations(references, images, locate=False)
         if not ids <= {record.id for record in records}:  # File names are needed.
             records = read_annotations(references, images)

@@ -85,7 +85,7 @@ def compare(
 
 def _by_character(captions: Captions, language: str | None) -> Array:
     """(images,) which are scored by character."""
-    if language:
+    if language == "en" or language in UNSPACED_LANGUAGES:
         return np.full(len(captions.ids), language in UNSPACED_LANGUAGES)
     unspaced = np.fromiter(map(is_unspaced, captions.references or captions.candidates), bool)
     return unspaced | (unspaced.mean() > 0.5)
@@ -129,7 +129,12 @@ def _network_statistics(
     if "clip_score" in metrics:
         from cutline.metrics.clip_score import clip_score
 
-        yield clip_score(captions, by_text_id(images or {}, "images"), options.device, notes)
+        try:
+            yield clip_score(captions, by_text_id(images or {}, "images"), options.device, notes)
+        except CutlineError as error:
+            if options.metrics is not None or captions.references is None:
+                raise
+            notes.append(f"CLIPScore is left out: {error}")
     if "bert_score" in metrics:
         from cutline.metrics.bert_score import bert_score
 

@@ -50,13 +50,13 @@ class Backbone(nn.Module):
         self.streams = streams
         self.preprocessing = config.preprocessing
         # CLIP's head projects into the joint image-text space. Any other head is a classifier, of no use here.
-        head = {} if config.weights and config.weights.filename == CLIP_WEIGHTS else {"num_classes": 0}
+        head: dict[str, Any] = {} if config.weights and config.weights.filename == CLIP_WEIGHTS else {"num_classes": 0}
         source = None
         if config.weights and download:
             source = {"file": str(fetch_checked(config.weights)), "custom_load": False}
         self.network: Any = timm.create_model(
             config.name, pretrained=bool(source), pretrained_cfg_overlay=source, **head
-        )  # type: ignore[arg-type]
+        )
         self.register_buffer("mean", 255 * torch.tensor(self.preprocessing.mean).view(3, 1, 1), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(self.preprocessing.std).view(3, 1, 1), persistent=False)
         self.eval()

@@ -41,8 +41,9 @@ class Bridge(nn.Module):
             return (targets - left * kept @ projected) / (1 - leverage).clamp(min=1e-3)[:, None]
 
         ridge = min(_RIDGES, key=lambda ridge: float(left_out_errors(ridge).square().mean()))
-        self.weight.copy_(torch.eye(len(text_centre)) + right.T * (singular / (singular**2 + ridge)) @ projected)
-        self.bias.copy_(image_centre - text_centre @ self.weight)
+        weight = torch.eye(len(text_centre)) + right.T * (singular / (singular**2 + ridge)) @ projected
+        self.weight.copy_(weight)
+        self.bias.copy_(image_centre - text_centre @ weight)
 
         errors = left_out_errors(ridge)
         # Fewer pairs than channels leave directions without noise; the rest is shared evenly among all of them.

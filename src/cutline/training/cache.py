@@ -12,7 +12,7 @@ import numpy as np
 
 from cutline.console import progress
 from cutline.errors import CutlineError
-from cutline.files import cache_folder, key_of, written_aside
+from cutline.files import cache_folder, key_of, remove_partials, written_aside
 
 Item = TypeVar("Item")
 
@@ -47,6 +47,7 @@ def cache_rows(
         starts.append(starts[-1] + len(identities))
     missing = [(shard, *span) for shard, span in zip(shards, pairwise(starts), strict=True) if not _is_whole(shard)]
     if missing:
+        remove_partials(folder, older_than=3600)
         count = sum(end - start for _, start, end in missing)
         _require_space(folder, count * compute(items[:1]).nbytes)
         random.Random().shuffle(missing)  # Processes that share a cache each take their own order, and share the work.

@@ -22,7 +22,7 @@ def model_card(name: str, progress: Progress) -> str:
         "```",
     ]
     if progress.best:
-        lines += ["", "## Scores", "", f"On the {progress.best.images:,} validation images that guided its training:"]
+        lines += ["", "## Scores", "", "The validation data guided its training, so these are a little high."]
         lines += ["", "```", score_table(progress.before, progress.best), "```"]
     lines += ["", "## Stages", "", "```toml"]
     lines += [f"{key} = {json.dumps(value)}" for key, value in settings.items() if key.startswith("stages.")]

@@ -9,7 +9,7 @@ from cutline.data.annotations import read_annotations
 from cutline.data.checks import CheckReport, check_records
 from cutline.data.records import Record
 from cutline.data.sentences import as_sentence
-from cutline.data.splits import hold_out, without_overlap
+from cutline.data.splits import hold_out, split_in, without_overlap
 from cutline.errors import CutlineError
 from cutline.training.recipe import Recipe
 
@@ -43,7 +43,9 @@ def has_image(record: Record) -> bool:
 
 
 def gather(sources: Sequence[Path], val_source: Path | None, images: Path | None, recipe: Recipe) -> Dataset:
-    records = [record for source in sources for record in read_annotations(source, images)]
+    records = _read_together(sources, images)
+    if images and not any(map(has_image, records)):
+        raise CutlineError(f"the data names no image in {images}: check --images, and give the data an image column")
     if val_source:
         given = read_annotations(val_source, images)
         given = [record for record in given if record.split == "val"] or given
@@ -81,3 +83,15 @@ def gather(sources: Sequence[Path], val_source: Path | None, images: Path | None
             "validation needs at least two images: add data, or train without validation by --set validation.share=0"
         )
     return Dataset(train, val, report, notes)
+
+
+def _read_together(sources: Sequence[Path], images: Path | None) -> list[Record]:
+    """Beside a file named for the train part, those named for val or test are that, as they are in a folder."""
+    splits = [split_in(source.name) for source in sources]
+    records = []
+    for source, split in zip(sources, splits, strict=True):
+        read = read_annotations(source, images)
+        if "train" in splits and split in ("val", "test") and not any(record.split for record in read):
+            read = [replace(record, split=split) for record in read]
+        records += read
+    return records

@@ -6,6 +6,8 @@ from typing import Any
 
 from cutline.files import written_aside
 
+LOG, CURVES, BOARD = "log.jsonl", "curves.png", "tensorboard"
+
 Row = dict[str, Any]
 
 _PANELS = {
@@ -19,16 +21,16 @@ class Log:
     def __init__(self, folder: Path, rows: list[Row], *, tensorboard: bool) -> None:
         """`rows` is the checkpoint's list. What was logged after that checkpoint is dropped: it will be done again."""
         self.folder, self.rows, self.board = folder, rows, None
-        with written_aside(folder / "log.jsonl") as aside:
+        with written_aside(folder / LOG) as aside:
             aside.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
         if tensorboard:
             from torch.utils.tensorboard import SummaryWriter
 
-            self.board = SummaryWriter(folder / "tensorboard")
+            self.board = SummaryWriter(folder / BOARD)
 
     def add(self, row: Row) -> None:
         self.rows.append(row)
-        with (self.folder / "log.jsonl").open("a", encoding="utf-8") as file:
+        with (self.folder / LOG).open("a", encoding="utf-8") as file:
             file.write(json.dumps(row) + "\n")
         if self.board:
             for name in row.keys() - {"stage", "step"}:
@@ -51,5 +53,5 @@ class Log:
                     ]:
                         panel.plot(*zip(*points, strict=True), "o-" if name.startswith("val_") else "-", label=name)
                         panel.legend()
-        with written_aside(self.folder / "curves.png") as aside:
+        with written_aside(self.folder / CURVES) as aside:
             figure.savefig(aside, format="png", dpi=90)

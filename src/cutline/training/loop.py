@@ -27,6 +27,7 @@ from cutline.training.team import Team
 from cutline.training.validation import Scores, validate
 
 CHECKPOINT_SECONDS = 60.0
+_DRAWING_SECONDS = 120.0
 _LOG_ROWS_PER_STAGE = 100
 
 
@@ -66,12 +67,12 @@ class Loop:
         stepper = self._stepper(stage, seed)
         stepper.optimizers.restore(checkpoint.optimizer)
         if progress.stage is None:
-            progress.stage, progress.floor = name, progress.best
+            progress.stage, progress.floor, progress.finished = name, progress.best, False
             self._log_scores(progress.best)
         steps, first = stepper.steps, progress.step
         self.team.say(f"Stage {name}: {steps:,} steps" + (f", continuing after step {first:,}." if first else "."))
 
-        began = saved = time.monotonic()
+        began = saved = drawn = time.monotonic()
         figures, counted = Counter[str](), 0
         with progress_bar(f"Stage {name}", steps, shown=self.team.leads) as advance:
             advance(first)
@@ -89,14 +90,20 @@ class Loop:
                 if _is_due(progress.step, steps, stage.validations):
                     left = (time.monotonic() - began) / (progress.step - first) * (steps - progress.step)
                     improved = self._judge(stage, f"{progress.step:,}/{steps:,}, {timedelta(seconds=round(left))} left")
+                if time.monotonic() - drawn > _DRAWING_SECONDS:
+                    self._draw()
+                    drawn = time.monotonic()
                 if improved or time.monotonic() - saved > CHECKPOINT_SECONDS:
                     checkpoint.weights, checkpoint.optimizer = self.model.weights(), stepper.optimizers.state()
                     self._save(publish=improved)
                     saved = time.monotonic()
 
+        self._draw()
         progress.done.append(name)
         progress.stage, progress.step, checkpoint.weights, checkpoint.optimizer = None, 0, {}, {}
         self._save(publish=False)
+
+    def _draw(self) -> None:
         if self.log:
             self.log.draw()
 

@@ -12,11 +12,12 @@ from torch import Tensor
 
 from cutline.console import say
 from cutline.errors import CutlineError
-from cutline.files import written_aside
+from cutline.files import remove_partials, written_aside
 from cutline.folder.model_folder import CARD, CONFIG, GRAPHS, TOKENIZER, WEIGHTS, ModelFolder
 from cutline.model.whole import Model
 from cutline.training.card import model_card
-from cutline.training.checkpoint import Progress
+from cutline.training.checkpoint import Checkpoint, Progress
+from cutline.training.log import BOARD, CURVES, LOG
 
 
 class Output:
@@ -42,9 +43,19 @@ class Output:
         except Timeout as error:
             raise CutlineError(f"another run is training into {self.path}") from error
         with lock:
-            for left_by_a_kill in (*self.path.glob(".*.partial"), *self.state.glob(".*.partial")):
-                shutil.rmtree(left_by_a_kill) if left_by_a_kill.is_dir() else left_by_a_kill.unlink()
+            for folder in (self.path, self.state):
+                remove_partials(folder, older_than=0)
             yield
+
+    def forget_untrained_run(self) -> None:
+        """A run that saved no step has nothing to lose, and must not stand in the way of a corrected command."""
+        progress = Checkpoint.read(self.checkpoint).progress if self.checkpoint.exists() else None
+        if progress and not (progress.step or progress.done):
+            for folder in (GRAPHS, BOARD):
+                shutil.rmtree(self.path / folder, ignore_errors=True)
+            for name in (CONFIG, WEIGHTS, TOKENIZER, LOG, CURVES):
+                (self.path / name).unlink(missing_ok=True)
+            self.checkpoint.unlink()
 
     @property
     def has_model(self) -> bool:

@@ -80,7 +80,7 @@ class Recipe(Settings, frozen=True):
     stages: Annotated[dict[Annotated[str, msgspec.Meta(pattern=r"^[\w-]+$")], Stage], msgspec.Meta(min_length=1)]
     start: str = NEW  # "new", "builtin" or a model folder.
     seed: Whole = 0
-    beam: Beam = 3  # The width that the model captions with.
+    beam: Beam | None = None  # The width that the model captions with; by default the starting model's, or 3.
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     storage: Literal["float32", "float16"] = "float32"
     graphs: bool = True

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import torch
 
+from cutline.console import say
 from cutline.data.checks import drop_long_captions
 from cutline.errors import CutlineError
 from cutline.folder.model_folder import BACKBONE_PREFIX, ModelFolder
@@ -36,28 +37,30 @@ def run(
     with join_team(device) as team, torch.random.fork_rng(devices=[]):
         if team.leads:
             output.require_ours()
-        start = None if recipe.start == NEW or output.has_model else ModelFolder(recipe.start)
+        if recipe.start != NEW and not output.checkpoint.exists():
+            ModelFolder(recipe.start)  # A mistyped name should not wait for the data check.
         dataset = gather(sources, val, images, recipe)
+        digest = dataset.digest()
         _require_work(recipe, dataset)
         dtype = fastest_dtype(team.device) if recipe.precision == "auto" else getattr(torch, recipe.precision)
         with output.locked() if team.leads else nullcontext():
             model = None
-            if team.leads and not output.checkpoint.exists():
-                model = _begin(recipe, start, dataset, output, Team(team.device), dtype)
+            if team.leads:
+                output.forget_untrained_run()
+                if not output.checkpoint.exists():
+                    model = _begin(recipe, dataset, digest, output, Team(team.device), dtype)
             team.gather(None)
             checkpoint = Checkpoint.read(output.checkpoint)
             progress = checkpoint.progress
-            _adopt_settings(progress, recipe, dataset, output)
+            _adopt_settings(progress, recipe, digest, output)
             model = model or _rebuild(checkpoint)
             _fit_length_limit(dataset, model, recipe, team)
-            if team.leads and not progress.finished:
-                _publish(checkpoint, start, output)
-            stages_done = len(progress.done)
+            if team.leads and progress.best_at and not progress.finished:
+                output.write_model(checkpoint.best, progress)  # A kill may have come between checkpoint and model.
             Loop(model.to(team.device), recipe, dataset, checkpoint, output, team, dtype).run()
-            if progress.finished and len(progress.done) == stages_done:
-                team.say(f"The run in {output.path} is already complete.")
-            elif team.leads:
+            if team.leads:
                 _finish(checkpoint, recipe, output)
+            team.gather(None)
     return Summary(output.path, progress.before, progress.best, progress.best_at, dataset.report.left_out)
 
 
@@ -65,22 +68,21 @@ def _require_work(recipe: Recipe, dataset: Dataset) -> None:
     stages = [stage for stage in recipe.stages.values() if stage.epochs]
     if not any(dataset.part(stage.data) for stage in stages):
         wanted = " or ".join(dict.fromkeys(stage.data for stage in stages)) or "nothing, as all have 0 epochs"
-        raise CutlineError(f"no stage has any data: the recipe's stages train on {wanted}\n{dataset.report}")
+        raise CutlineError(f"no stage has any training data: the stages take {wanted}\n{dataset.report}")
     used = {stage.data for stage in stages} | {"captions" for stage in stages if stage.caption_share}
     if "captions" not in used and (unused := dataset.part("captions")):
         dataset.notes.append(f"Left out {len(unused):,} records that name no image: no stage trains on captions alone.")
         dataset.train = dataset.part("images")
 
 
-def _begin(
-    recipe: Recipe, start: ModelFolder | None, dataset: Dataset, output: Output, team: Team, dtype: torch.dtype
-) -> Model:
+def _begin(recipe: Recipe, dataset: Dataset, digest: str, output: Output, team: Team, dtype: torch.dtype) -> Model:
     """Write the first checkpoint. From there on a new run and a resumed one are the same."""
     seed_generators(recipe.seed)
-    original = start and Model.read(start)
+    start = None if recipe.start == NEW else ModelFolder(recipe.start)
+    original = Model.read(start) if start else None
     model = grown_model(original, recipe, dataset) if original else new_model(recipe, dataset)
     require_readable(model, dataset)
-    progress = Progress(_settings(recipe), dataset.digest(), model.config, model.vocabulary.to_json())
+    progress = Progress(_settings(recipe), digest, model.config, model.vocabulary.to_json())
     if original and dataset.val:
         feeds = Feeds(original.to(team.device), team.device, dtype)
         feeds.fit_summary(dataset.part("images"), bridge=not has_image(dataset.val[0]))
@@ -90,6 +92,8 @@ def _begin(
         progress.before = msgspec.structs.replace(validate(original, dataset.val, feed, team, dtype), loss=loss)
         progress.best = progress.before
     Checkpoint(progress, {}, snapshot(model)).write(output.checkpoint)
+    if start:
+        output.copy_model(start)
     return model
 
 
@@ -104,7 +108,7 @@ def _settings(recipe: Recipe) -> dict[str, Any]:
     return dict(flatten(table)) | {"trains_backbone": recipe.trains_backbone}
 
 
-def _adopt_settings(progress: Progress, recipe: Recipe, dataset: Dataset, output: Output) -> None:
+def _adopt_settings(progress: Progress, recipe: Recipe, digest: str, output: Output) -> None:
     """Stages that have not begun may change. Anything that the weights already depend on may not."""
     remedy = (
         f"Repeat the first command to continue it, or go on from its weights with --from {output.path} --output NEW"
@@ -118,7 +122,7 @@ def _adopt_settings(progress: Progress, recipe: Recipe, dataset: Dataset, output
     ]
     if changes:
         raise CutlineError(f"{output.path} holds a run with other settings: {'; '.join(changes[:3])}. {remedy}")
-    if progress.data_digest != dataset.digest():
+    if progress.data_digest != digest:
         raise CutlineError(f"{output.path} holds a run on other images or captions. {remedy}")
     progress.settings = settings
 
@@ -135,17 +139,12 @@ def _fit_length_limit(dataset: Dataset, model: Model, recipe: Recipe, team: Team
     )
 
 
-def _publish(checkpoint: Checkpoint, start: ModelFolder | None, output: Output) -> None:
-    """Bring the model files level with the checkpoint, which is always written first."""
-    if checkpoint.progress.best_at:
-        output.write_model(checkpoint.best, checkpoint.progress)
-    elif start:
-        output.copy_model(start)
-
-
 def _finish(checkpoint: Checkpoint, recipe: Recipe, output: Output) -> None:
-    output.write_card(checkpoint.progress)
     if recipe.graphs:
         output.add_graphs()
+    if checkpoint.progress.finished:
+        say(f"The run in {output.path} is already complete.")
+        return
+    output.write_card(checkpoint.progress)
     checkpoint.progress.finished = True
     checkpoint.write(output.checkpoint)

@@ -30,6 +30,7 @@ class SelfCritical:
         memory = network.remember(self.feed(examples))
         # The search keeps no gradients. One pass over the finished beams then gives them.
         beams = search_memory(network, memory, self.search)
+        torch.clear_autocast_cache()  # Older torch would reuse the search's casts of the weights, cut off from them.
         if any(len(row) < self.search.beam for row in beams):
             raise FloatingPointError
         texts = [[vocabulary.decode(beam.tokens) for beam in row] for row in beams]

@@ -34,7 +34,7 @@ def new_model(recipe: Recipe, dataset: Dataset) -> Model:
         architecture=architecture,
         feature_widths=widths,
         vocabulary_size=len(vocabulary),
-        beam=recipe.beam,
+        beam=recipe.beam or 3,
     )
     return Model(config, vocabulary, backbone, Network(config), not choice.pretrained or recipe.trains_backbone)
 
@@ -49,7 +49,7 @@ def grown_model(start: Model, recipe: Recipe, dataset: Dataset) -> Model:
         limit = max(architecture.max_tokens, min(int(1.5 * usual), LONGEST_LIMIT))
         architecture = msgspec.structs.replace(architecture, max_tokens=limit)
     config = msgspec.structs.replace(
-        start.config, architecture=architecture, vocabulary_size=len(vocabulary), beam=recipe.beam
+        start.config, architecture=architecture, vocabulary_size=len(vocabulary), beam=recipe.beam or start.config.beam
     )
 
     network, weights = Network(config), start.network.state_dict()

@@ -21,7 +21,7 @@ class Summary:
     def __str__(self) -> str:
         lines = []
         if self.after:
-            lines += [f"On {self.after.images:,} validation images:", score_table(self.before, self.after), ""]
+            lines += [score_table(self.before, self.after), ""]
             for image, caption in self.after.samples.items():
                 lines += [image, *([f"  before: {self.before.samples[image]}"] if self.before else [])]
                 lines.append(f"  after:  {caption}")
@@ -35,7 +35,10 @@ class Summary:
 
 def score_table(before: Scores | None, after: Scores) -> str:
     columns = {name: title for name, title in _COLUMNS.items() if getattr(after, name) is not None}
-    lines = [" " * 6 + "".join(f"{title:>12}" for title in columns.values())]
+    heading = f"On {after.images:,} validation images:"
+    if after.stand_ins:
+        heading = f"On {after.images:,} stand-ins made from validation captions. Real photos will score far lower:"
+    lines = [heading, " " * 6 + "".join(f"{title:>12}" for title in columns.values())]
     for label, scores in (("before", before), ("after", after)):
         if scores:
             lines.append(f"{label:6}" + "".join(f"{getattr(scores, name) or 0:12.1f}" for name in columns))

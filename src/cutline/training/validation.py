@@ -17,6 +17,7 @@ from cutline.model.network import Features
 from cutline.model.whole import Model
 from cutline.search.beam import Search
 from cutline.training.cross_entropy import CrossEntropy
+from cutline.training.dataset import has_image
 from cutline.training.feeds import Feed
 from cutline.training.stepper import seed_generators
 from cutline.training.team import Team
@@ -33,6 +34,7 @@ class Scores(msgspec.Struct, frozen=True):
     dangling: float | None  # Per cent of captions that end as in "with a". English only.
     loss: float  # Cross-entropy for each token.
     samples: dict[str, str]  # The captions of the first few images, by id.
+    stand_ins: bool = False  # The references stood in for missing images, which flatters the scores.
 
 
 @torch.no_grad()
@@ -60,9 +62,12 @@ def validate(model: Model, records: Sequence[Record], feed: Feed, team: Team, dt
         raise FloatingPointError
     references = {index: record.captions for index, record in enumerate(records)}
     report = score(texts, references, metrics="bleu,rouge_l,cider")
-    samples = {record.id: texts[index] for index, record in enumerate(records[:_SAMPLES])}
+    samples = {
+        record.id.encode(errors="replace").decode(): texts[index] for index, record in enumerate(records[:_SAMPLES])
+    }
     scores = report.scores
-    return Scores(len(texts), scores["cider"], scores["bleu4"], scores["rouge_l"], report.dangling, loss, samples)
+    figures = scores["cider"], scores["bleu4"], scores["rouge_l"], report.dangling, loss
+    return Scores(len(texts), *figures, samples, stand_ins=not has_image(records[0]))
 
 
 def _rows_of(features: Features, rows: np.ndarray) -> Features:

@@ -3,18 +3,19 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from cutline.batch.disk_dict import DiskDict
 from cutline.batch.formats.base import Format, Row, Unreadable
 from cutline.batch.names import identity, quote_name, to_json
+from cutline.data.image_files import coco_id_in
 from cutline.errors import ImageError
 from cutline.inference.results import Candidate, Caption, Failure
 
 _OUR_FIELDS = ("image_id", "path", "caption", "log_prob", "cut_off", "top", "error")
 _LONGEST_ROW = 1 << 15  # Characters. Beyond it, this is some other JSON file.
-_COCO_NAME = re.compile(r"(?:COCO_\w+_)?([0-9]{12})")
 
 
 class JsonlFormat(Format):
@@ -53,12 +54,18 @@ class JsonlFormat(Format):
                 yield self._to_row(text[start:end], fields, number)
                 start = end
             text = text[start:]
+        if text.endswith(("\n", "\r")):  # A crash stops short of the line end, so someone saved this row.
+            with suppress(json.JSONDecodeError):
+                if "caption" in decode(text + "}")[0]:
+                    raise Unreadable("its last object lacks the closing bracket")
 
     def _to_row(self, raw: str, fields: dict[str, Any], number: int) -> Row:
         if not isinstance(fields.get("path"), str) or not fields.keys() & {"caption", "error"}:
             raise Unreadable(f"the object at line {number} lacks its path or its caption")
         notes = {name: value for name, value in fields.items() if name not in _OUR_FIELDS}
         caption = fields.get("caption")
+        if self.top > 1 and "log_prob" in fields and "top" not in fields:
+            raise Unreadable(f"the object at line {number} has no alternatives for --top {self.top}")
         one_line = to_json(fields) if "\n" in raw or "\r" in raw else raw
         return Row(one_line, fields["path"], None if caption is None else str(caption), notes)
 
@@ -76,8 +83,8 @@ class CocoFormat(JsonlFormat):
     def row(self, path: str, result: Caption | Failure, notes: dict[Any, Any]) -> str | None:
         if isinstance(result, Failure):
             return None
-        numbered = _COCO_NAME.fullmatch(Path(path).stem)
-        image_id = int(numbered[1]) if numbered else path
+        number = coco_id_in(Path(path).stem)
+        image_id = path if number is None else number
         if (owner := self._owners.get(repr(image_id))) is not None:
             if identity(owner) == identity(path):
                 return None

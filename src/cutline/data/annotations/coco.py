@@ -22,7 +22,7 @@ def coco_entries(document: dict[str, Any], path: Path) -> list[Entry]:
     file = str(path)
     for number, image in enumerate(objects_under(document, "images", str(path)), 1):
         origin = f"{file}, entry {number} of images"
-        key, name = text_under(image, "id", origin), optional_text(image, "file_name", origin)
+        key, name = text_under(image, "id", origin), _file_name(image, origin)
         entry = entries.setdefault(key, Entry(key, f"{file}, image {key}", name))
         if entry.name != name:
             raise CutlineError(f"{origin}: the id {key} belongs to both {entry.name} and {name}")
@@ -37,7 +37,7 @@ def coco_entries(document: dict[str, Any], path: Path) -> list[Entry]:
         if key not in entries:
             if listed:
                 raise CutlineError(f"{origin}: its image_id {key} is not among the images: add the image or drop it")
-            entries[key] = Entry(key, f"{file}, image {key}", optional_text(annotation, "file_name", origin))
+            entries[key] = Entry(key, f"{file}, image {key}", _file_name(annotation, origin))
         if not (annotation.get("is_rejected") or annotation.get("is_precanned")):  # VizWiz: spam, and a stock phrase.
             entries[key].captions.append(text_under(annotation, "caption", origin))
     return list(entries.values())
@@ -61,3 +61,8 @@ def text_under(entry: dict[str, Any], key: str, origin: str) -> str:
 
 def optional_text(entry: dict[str, Any], key: str, origin: str) -> str | None:
     return (text_under(entry, key, origin).strip() or None) if key in entry else None
+
+
+def _file_name(item: dict[str, Any], origin: str) -> str | None:
+    key = next((key for key in ("file_name", "filename", "image") if isinstance(item.get(key), str)), "file_name")
+    return optional_text(item, key, origin)

@@ -51,6 +51,9 @@ def apply_split_lists(entries: list[Entry], path: Path) -> None:
         if (split := listed_split(file)) and file != path:
             for number, line in numbered_lines(file):
                 listed.setdefault(_without_extension(line.strip()), []).append((split, f"{file}, line {number}"))
+    if listed and not any("/" in portable(entry.name or entry.id) for entry in entries):
+        for name in [name for name in listed if "/" in name]:  # Here the annotations leave out the folders.
+            listed.setdefault(posixpath.basename(name), []).extend(listed.pop(name))
     for entry in entries if listed else ():
         name = _without_extension(entry.name or entry.id)
         for split, origin in listed.get(name) or listed.get(posixpath.basename(name)) or []:

@@ -6,6 +6,7 @@ import unicodedata
 import zlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import zip_longest
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -61,7 +62,7 @@ class Folder:
     def image_folders(self, depth: int = 2) -> Iterator["Folder"]:
         """Those below with names such as `images`, `Flicker8k_Dataset` or `images/val2014`."""
         for name in sorted(name for name in self.names if "." not in name):
-            if (_IMAGE_FOLDER.search(name) or split_in(name)) and (self.path / name).is_dir():
+            if (_IMAGE_FOLDER.search(name) or _names_a_split(name)) and (self.path / name).is_dir():
                 yield self.child(name)
                 if depth > 1:
                     yield from self.child(name).image_folders(depth - 1)
@@ -115,7 +116,8 @@ class _Search:
         for group, spellings in ((paths, [paths] if files else _shortened(paths)), (urls, _download_names(urls))):
             if group:
                 found = next(filter(None, map(self.first_match, spellings)), None)
-                files.update(zip(group, found or [self.home.path / _expected(name) for name in group], strict=True))
+                for name, file in zip_longest(group, found or ()):
+                    files[name] = file if file and _same_split(name, file) else self.home.path / _expected(name)
         return [files[name] for name in names]
 
     def first_match(self, names: list[str]) -> list[Path] | None:
@@ -142,6 +144,17 @@ class _Search:
             if len(files) != 1:  # Leave it to be reported as missing, since a guess could pair the wrong image.
                 return self.home.path / name
         return files[0] if files else folders[0].path / name
+
+
+def _names_a_split(name: str) -> bool:
+    """As `val2014` and `dogs_test` do. A folder such as `test_of_my_idea` is other data."""
+    return split_in(name) is not None and len(re.findall(r"[^\W\d_]+", name)) <= 2
+
+
+def _same_split(name: str, file: Path) -> bool:
+    """A missing `test/1.jpg` must not be shortened into `train/1.jpg`."""
+    named = split_named(Path(name).parent.name)
+    return named is None or split_in(file.parent.name) in (None, named)
 
 
 def _shortened(names: list[str]) -> Iterator[list[str]]:
