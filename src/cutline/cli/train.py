@@ -32,7 +32,8 @@ def train(data: tuple[Path, ...], settings: tuple[str, ...], **options: Any) -> 
     summary = api.train(data, settings=dict(map(_setting, settings)), **options)
     if os.environ.get("RANK", "0") == "0":
         click.echo(summary)
-        sys.exit(1 if summary.left_out else 0)
+    if summary.left_out and "RANK" not in os.environ:  # torchrun takes any other status for a crash, and may restart.
+        sys.exit(1)
 
 
 def _setting(text: str) -> tuple[str, Any]:
