@@ -22,6 +22,7 @@ class Model:
     backbone: Backbone | None
     network: Network
     owns_backbone: bool  # The backbone is not the hub's file, so its weights are saved with the model.
+    new_tokens: int = 0  # How many tokens, the last of the vocabulary, this training run has added.
 
     @classmethod
     def build(cls, config: ModelConfig, vocabulary: Vocabulary, *, owns_backbone: bool) -> Self:

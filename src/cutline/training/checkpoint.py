@@ -23,6 +23,7 @@ class Progress(msgspec.Struct):
     data_digest: str
     config: ModelConfig
     tokenizer: str
+    new_tokens: int = 0
     done: list[str] = []  # The stages that are complete.
     stage: str | None = None  # The stage under way.
     step: int = 0  # Steps made in it.

@@ -12,6 +12,10 @@ from cutline.training.recipe import Stage
 class Optimizers:
     def __init__(self, model: Model, stage: Stage, steps: int) -> None:
         self.stage, self.steps = stage, steps
+        tables = model.network.decoder.words, model.network.decoder.output
+        self.new_rows = [
+            table.detach()[-model.new_tokens :] for table in tables if table is not None and model.new_tokens
+        ]
         hidden: list[torch.Tensor] = []
         other: list[torch.Tensor] = []
         for name, weight in model.network.named_parameters():
@@ -46,11 +50,15 @@ class Optimizers:
         """Raises FloatingPointError, with the weights unchanged, if the gradients are not finite."""
         if not torch.nn.utils.clip_grad_norm_(self.weights, self.stage.clip_norm or torch.inf).isfinite():
             raise FloatingPointError
+        before = [rows.clone() for rows in self.new_rows]
         for optimizer in self.parts:
             for group in optimizer.param_groups:
                 group["lr"] = group["peak"] * self.rate_share(step)
             optimizer.step()
             optimizer.zero_grad()
+        # New tokens have far to go. At their pace, known ones would forget what they were.
+        for rows, old in zip(self.new_rows, before, strict=True):
+            rows.add_(rows - old, alpha=self.stage.new_token_factor - 1)
 
     def state(self) -> dict[str, torch.Tensor]:
         state: dict[str, torch.Tensor] = {}

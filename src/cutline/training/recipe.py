@@ -52,6 +52,7 @@ class Stage(Settings, frozen=True):
     pass_size: Count = 80  # Captions in the network at once. A step adds up the gradients of its passes.
     optimizer: Literal["adam", "lamb", "muon"] = "adam"
     learning_rate: Amount = 1e-4
+    new_token_factor: Amount = 1  # Tokens added to a starting model learn this many times faster.
     backbone_learning_rate: Amount = 0  # 0: the backbone is frozen and its features are cached.
     schedule: Literal["linear", "constant", "transformer"] = "linear"
     warmup_steps: Whole = 0

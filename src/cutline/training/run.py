@@ -82,7 +82,7 @@ def _begin(recipe: Recipe, dataset: Dataset, digest: str, output: Output, team: 
     original = Model.read(start) if start else None
     model = grown_model(original, recipe, dataset) if original else new_model(recipe, dataset)
     require_readable(model, dataset)
-    progress = Progress(_settings(recipe), digest, model.config, model.vocabulary.to_json())
+    progress = Progress(_settings(recipe), digest, model.config, model.vocabulary.to_json(), model.new_tokens)
     if original and dataset.val:
         feeds = Feeds(original.to(team.device), team.device, dtype)
         feeds.fit_summary(dataset.part("images"), bridge=not has_image(dataset.val[0]))
@@ -100,7 +100,9 @@ def _begin(recipe: Recipe, dataset: Dataset, digest: str, output: Output, team: 
 def _rebuild(checkpoint: Checkpoint) -> Model:
     owns_backbone = any(name.startswith(BACKBONE_PREFIX) for name in checkpoint.best)
     vocabulary = Vocabulary.from_json(checkpoint.progress.tokenizer)
-    return Model.build(checkpoint.progress.config, vocabulary, owns_backbone=owns_backbone)
+    model = Model.build(checkpoint.progress.config, vocabulary, owns_backbone=owns_backbone)
+    model.new_tokens = checkpoint.progress.new_tokens
+    return model
 
 
 def _settings(recipe: Recipe) -> dict[str, Any]:
@@ -133,9 +135,10 @@ def _fit_length_limit(dataset: Dataset, model: Model, recipe: Recipe, team: Team
     dataset.train = drop_long_captions(dataset.train, vocabulary.count, limit, dataset.report)
     _require_work(recipe, dataset)
     team.say("\n".join([str(dataset.report), *dataset.notes]))
+    added = f", {model.new_tokens:,} of them new," if model.new_tokens else ""
     team.say(
         f"Training on {len(dataset.captions()):,} captions and validating on {len(dataset.val):,} images. "
-        f"The vocabulary's {len(vocabulary):,} tokens can write every word, in captions of up to {limit} tokens."
+        f"The {len(vocabulary):,} tokens{added} can write every word, in captions of up to {limit} tokens."
     )
 
 

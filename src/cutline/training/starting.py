@@ -58,7 +58,7 @@ def grown_model(start: Model, recipe: Recipe, dataset: Dataset) -> Model:
     if architecture.positions == "sinusoid":
         weights["decoder.positions"] = network.decoder.positions
     network.load_state_dict(weights)
-    return Model(config, vocabulary, start.backbone, network, start.owns_backbone or recipe.trains_backbone)
+    return Model(config, vocabulary, start.backbone, network, start.owns_backbone or recipe.trains_backbone, len(parts))
 
 
 def require_readable(model: Model, dataset: Dataset) -> None:
