@@ -1,0 +1,29 @@
+"""What a released cutline stored must open in every later one. Never regenerate `stored/`; add a folder to it."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import cutline
+
+STORED = Path(__file__).with_name("stored")
+DEMO = Path(__file__).parents[2] / "demo"
+CAPTIONS = {"bear.jpg": "Ein Bär.", "laptop.jpg": "A laptop.", "train.jpg": "A red train."}
+
+pytestmark = pytest.mark.parametrize("version", ["version1"])
+
+
+def captions_of(folder):
+    return {name: cutline.load(folder, device="cpu").caption(DEMO / name).text for name in CAPTIONS}
+
+
+def test_a_stored_model_captions_on_its_graphs(version):
+    assert captions_of(STORED / version) == CAPTIONS
+
+
+def test_a_stored_run_continues(version, tmp_path, capsys):
+    folder = shutil.copytree(STORED / version, tmp_path / "run")
+    summary = cutline.train(STORED / "captions.csv", images=DEMO, output=folder, recipe=STORED / "recipe.toml")
+    assert "continuing after step 2" in capsys.readouterr().err
+    assert summary.kept == "stage second, step 4" and captions_of(folder) == CAPTIONS
