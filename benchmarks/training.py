@@ -49,6 +49,9 @@ class ResearchLoop(nn.Module):
         self.project = nn.Linear(features.shape[2], shape.width)
         self.words, self.positions = nn.Embedding(len(self.vocabulary), shape.width), nn.Embedding(80, shape.width)
         self.transformer = nn.Transformer(shape.width, shape.heads, 3, 3, shape.hidden_width, batch_first=True)
+        for layer in (*self.transformer.encoder.layers, *self.transformer.decoder.layers):
+            # cutline drops out only each sub-layer's output. The other places are slow on a CPU, so they go here too.
+            layer.dropout.p = layer.self_attn.dropout = getattr(layer, "multihead_attn", layer.self_attn).dropout = 0
         self.output = nn.Linear(shape.width, len(self.vocabulary))
         self.optimizer = torch.optim.Adam(self.parameters(), 1e-5)
         self.reward = CiderReward([record.captions for record in records])  # cutline's, so that it is no handicap.

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 
 def cache_folder(name: str) -> Path:
     """A folder of cutline's cache, created on demand. CUTLINE_CACHE moves the whole cache."""
+    from platformdirs import user_cache_path
+
     folder = Path(os.environ.get("CUTLINE_CACHE") or user_cache_path("cutline")) / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder

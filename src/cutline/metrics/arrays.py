@@ -49,7 +49,9 @@ class Ragged:
     @cached_property
     def continues(self) -> Array:
         """Whether each value has another after it in its row."""
-        return np.roll(~changes(self.owners), -1)
+        continues = np.ones(len(self.values), bool)
+        continues[self.lengths.cumsum()[self.lengths > 0] - 1] = False
+        return continues
 
     def take(self, rows: Array) -> "Ragged":
         lengths = self.lengths[rows]

@@ -26,6 +26,11 @@ class Corpus:
         self.first_pairs = starts_of(self.pair_counts)  # (candidates,)
 
     @cached_property
+    def sentence_of(self) -> Array:
+        """(words,) As `sentences.owners`, in half the memory: it is the largest array that BLEU and CIDEr-D keep."""
+        return np.arange(len(self.sentences), dtype=np.int32).repeat(self.sentences.lengths)
+
+    @cached_property
     def pairs(self) -> tuple[Array, Array]:
         """The candidate sentence and the reference sentence of each pair."""
         first_references = self.candidates - self.reference_number[self.candidates]

@@ -59,7 +59,7 @@ class Ngrams:
 
 def count_ngrams(corpus: Corpus, starts: Array | None = None) -> Iterator[Ngrams]:
     """The n-grams of orders 1 to 4: all of them, or those that start at the given word positions."""
-    words, owners = corpus.sentences.values, corpus.sentences.owners
+    words, owners = corpus.sentences.values, corpus.sentence_of
     base = int(words.max(initial=0)) + 1
     ends = np.arange(len(words)) if starts is None else starts  # An occurrence is known by its last word's position.
     keys = words[ends]
