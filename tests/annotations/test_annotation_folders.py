@@ -110,3 +110,12 @@ def test_nothing_to_read(picture, home):
         read_annotations(home)
     with pytest.raises(CutlineError, match=r"cannot read .*typo\.csv: No such file"):
         read_annotations(home / "typo.csv")
+
+
+@pytest.mark.parametrize(("sibling", "found"), [("images", True), ("val2014", True), ("holiday_photos", False)])
+def test_only_a_plainly_named_neighbour_holds_the_images(tmp_path, sibling, found):
+    for folder in ("notes", sibling):
+        (tmp_path / folder).mkdir()
+    (tmp_path / sibling / "IMG_1.jpg").touch()
+    (tmp_path / "notes/a.csv").write_text("image,caption\nIMG_1.jpg,A wall.\n")
+    assert read_annotations(tmp_path / "notes/a.csv")[0].image.exists() == found

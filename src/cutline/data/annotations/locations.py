@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
@@ -17,6 +17,7 @@ from cutline.data.splits import split_in, split_named
 from cutline.data.tables.columns import is_url
 
 _IMAGE_FOLDER = re.compile(r"image|img|photo|picture|flicke?r\d+k|wikiart|^feat", re.IGNORECASE)
+_PLAIN_WORD = re.compile(r"(image|img|photo|picture|feat|feature)s?|flicke?r|k|wikiart|coco|dataset", re.IGNORECASE)
 _MAX_KEPT_PARTS = 4  # Of a path from another machine.
 _NUMBERED_DOWNLOAD = re.compile(r"\d+_(\d+)")  # The row, then the CRC-32 of the URL.
 
@@ -59,13 +60,13 @@ class Folder:
             folder = folder.child(spelled)
         return folder.path / spelled if (spelled := folder._spelling(last)) else None
 
-    def image_folders(self, depth: int = 2) -> Iterator["Folder"]:
+    def image_folders(self, is_usual: Callable[[str], bool], depth: int = 2) -> Iterator["Folder"]:
         """Those below with names such as `images`, `Flicker8k_Dataset` or `images/val2014`."""
         for name in sorted(name for name in self.names if "." not in name):
-            if (_IMAGE_FOLDER.search(name) or _names_a_split(name)) and (self.path / name).is_dir():
+            if is_usual(name) and (self.path / name).is_dir():
                 yield self.child(name)
                 if depth > 1:
-                    yield from self.child(name).image_folders(depth - 1)
+                    yield from self.child(name).image_folders(is_usual, depth - 1)
 
     def _spelling(self, name: str) -> str | None:
         return name if name in self.names or name == ".." else self._aliases.get(_folded(name))
@@ -100,10 +101,11 @@ class _Search:
         self.home = Folder(images or path.parent)
         self.split = split_in(path.name) or split_named(path.parent.name)
         self.any_found = False
-        bases = [self.home] if images else [self.home, Folder(Path(os.path.normpath(path.parent / "..")))]
-        self.tiers = [tier for base in bases for tier in ([base], self._preferred(list(base.image_folders())))]
-        if not images:  # `cutline caption` writes paths relative to where it was run.
-            self.tiers.append([Folder(Path())])
+        self.tiers = [[self.home], self._preferred(list(self.home.image_folders(_hints_at_images)))]
+        if not images:
+            above = Folder(Path(os.path.normpath(path.parent / "..")))
+            self.tiers += [[above], self._preferred(list(above.image_folders(_only_names_images)))]
+            self.tiers.append([Folder(Path())])  # `cutline caption` writes paths relative to where it was run.
 
     def files(self, names: list[str]) -> list[Path]:
         """A path for each name. For a file that is not found, where it was expected."""
@@ -146,9 +148,14 @@ class _Search:
         return files[0] if files else folders[0].path / name
 
 
-def _names_a_split(name: str) -> bool:
-    """As `val2014` and `dogs_test` do. A folder such as `test_of_my_idea` is other data."""
-    return split_in(name) is not None and len(re.findall(r"[^\W\d_]+", name)) <= 2
+def _hints_at_images(name: str) -> bool:
+    return bool(_IMAGE_FOLDER.search(name) or split_in(name))
+
+
+def _only_names_images(name: str) -> bool:
+    """Beside the annotations' folder, `val2014` or `train_images` belongs to them. `holiday_photos` is other data."""
+    words = re.findall(r"[^\W\d_]+", name)
+    return _hints_at_images(name) and all(split_named(word) or _PLAIN_WORD.fullmatch(word) for word in words)
 
 
 def _same_split(name: str, file: Path) -> bool:
