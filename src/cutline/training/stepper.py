@@ -48,7 +48,8 @@ class Stepper:
     def __call__(self, step: int) -> dict[str, float]:
         """This process's share of the step's figures. Raises FloatingPointError if the loss is not finite."""
         team, figures = self.team, Counter[str]()
-        passes = [work for batches in self.batches for work in batches.passes(step, at_least=team.size)]
+        # Never fewer than two passes, so that two processes reproduce one whatever the batch size.
+        passes = [work for batches in self.batches for work in batches.passes(step, at_least=max(2, team.size))]
         weight = sum(work.weight for work in passes)
         own = range(team.rank, len(passes), team.size)
         self.model.network.train()
