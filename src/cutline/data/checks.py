@@ -56,7 +56,7 @@ class CheckReport:
     def tally(self, records: Iterable[Record], sign: int = 1) -> None:
         for record in records:
             self.captions += sign * len(record.captions)
-            if record.image or record.features:
+            if record.file:
                 self.images += sign
             else:
                 self.captions_without_image += sign * len(record.captions)
@@ -93,7 +93,7 @@ def check_records(records: Sequence[Record]) -> tuple[list[Record], CheckReport]
     with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool, progress("Checking data", len(records)) as advance:
         for start in range(0, len(records), _RECORDS_AT_ONCE):
             batch = records[start : start + _RECORDS_AT_ONCE]
-            mapper = pool.map if any(record.image or record.features for record in batch) else map
+            mapper = pool.map if any(record.file for record in batch) else map
             readable = []
             for record, outcome in zip(batch, mapper(_try_loading, batch), strict=True):
                 if isinstance(outcome, ImageError):

@@ -18,3 +18,8 @@ class Record:
     origin: str = ""  # Where to find it, for messages: "photos.csv, line 12".
     caption_lines: tuple[int, ...] = ()  # For each caption, the number that ends its own origin. Empty if unknown.
     features_offset: int | None = None  # Where its line starts, in bytes, when `features` is a bottom-up TSV.
+
+    @property
+    def file(self) -> Path | None:
+        """What a model is shown: the features if there are any, else the image. None for captions alone."""
+        return self.features or self.image

@@ -6,7 +6,6 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from cutline.data.records import Record
 from cutline.errors import CutlineError, UsageError
@@ -82,11 +81,11 @@ def without_overlap(train: Sequence[Record], held_out: Sequence[Record]) -> list
     contents = [_content(record, size in shared_sizes) for record, size in zip(records, sizes, strict=True)]
     held_contents = set(contents[: len(held_out)])
     held_ids = {record.id for record in held_out}
-    held_ids_without_image = {record.id for record in held_out if _file(record) is None}
+    held_ids_without_image = {record.id for record in held_out if record.file is None}
     return [
         record
         for record, content in zip(train, contents[len(held_out) :], strict=True)
-        if content not in held_contents and record.id not in (held_ids_without_image if _file(record) else held_ids)
+        if content not in held_contents and record.id not in (held_ids_without_image if record.file else held_ids)
     ]
 
 
@@ -94,7 +93,7 @@ def _clusters(records: Sequence[Record]) -> list[list[int]]:
     """The indexes of records that must stay together, by way of any chain of shared images and groups."""
     sizes = [_size(record) for record in records]
     size_counts = Counter(sizes)
-    ids_without_image = {record.id for record in records if _file(record) is None}
+    ids_without_image = {record.id for record in records if record.file is None}
     parents = list(range(len(records)))
 
     def root(index: int) -> int:
@@ -118,13 +117,9 @@ def _clusters(records: Sequence[Record]) -> list[list[int]]:
     return list(clusters.values())
 
 
-def _file(record: Record) -> Path | None:
-    return record.features or record.image
-
-
 def _size(record: Record) -> int | None:
     """The size of the file that holds this image alone, if there is one."""
-    if (file := _file(record)) and record.features_offset is None:
+    if (file := record.file) and record.features_offset is None:
         with suppress(OSError, ValueError):
             return file.stat().st_size if file.is_file() else None
     return None
@@ -132,7 +127,7 @@ def _size(record: Record) -> int | None:
 
 def _content(record: Record, read_bytes: bool) -> Hashable:
     """A value that records of one image share. Bytes need reading only where another file has the same size."""
-    file = _file(record)
+    file = record.file
     if file is None:
         return "id", record.id
     if read_bytes and _size(record) is not None:

@@ -8,7 +8,6 @@ Each weight is a graph input under its name in model.safetensors, so the graphs 
 vocabulary too. The backbone graph's metadata says where the hub's file keeps each weight.
 """
 
-import hashlib
 import json
 import logging
 import warnings
@@ -18,14 +17,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 import torch
 from safetensors import safe_open
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cutline.files import written_aside
+from cutline.files import sha256_of, written_aside
 from cutline.folder.config import HubFile
 from cutline.folder.download import fetch_checked
 from cutline.folder.model_folder import BACKBONE_PREFIX
@@ -145,18 +143,21 @@ def _export(
 
 def _find_in_hub_file(backbone: Backbone, file: HubFile) -> dict[str, dict[str, Any]]:
     """timm renames, reshapes and transposes as it loads. Matching by content undoes that for any backbone."""
-    places: dict[bytes, dict[str, Any]] = {}
+    places: dict[str, dict[str, Any]] = {}
     with safe_open(fetch_checked(file), "pt") as stored:
         for key in stored.keys():  # noqa: SIM118
             array = stored.get_tensor(key).float().numpy()
             if array.ndim == 2:
-                places[_digest(array.T)] = {"key": key, "transposed": True}
-            places[_digest(array)] = {"key": key}
+                places[sha256_of(array.T.tobytes())] = {"key": key, "transposed": True}
+            places[sha256_of(array.tobytes())] = {"key": key}
     found = {}
     for name, tensor in backbone.network.state_dict(prefix=BACKBONE_PREFIX).items():
         if tensor.is_floating_point():
             # timm also adds zeros where the file has no bias.
-            found[name] = {"shape": tensor.shape, **(places[_digest(tensor.numpy())] if tensor.any() else {})}
+            found[name] = {
+                "shape": tensor.shape,
+                **(places[sha256_of(tensor.numpy().tobytes())] if tensor.any() else {}),
+            }
     return found
 
 
@@ -180,7 +181,3 @@ def _norm_peaks(backbone: Backbone) -> dict[str, list[float]]:
                 hooks.enter_context(module.register_forward_hook(partial(record, name)))
         backbone((128 + 48 * torch.as_tensor(blotches)).clamp(0, 255).byte().permute(0, 2, 3, 1))
     return peaks
-
-
-def _digest(array: np.ndarray) -> bytes:
-    return hashlib.sha256(array.tobytes()).digest()

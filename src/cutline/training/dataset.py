@@ -23,7 +23,7 @@ class Dataset:
 
     def part(self, data: str) -> list[Record]:
         """The training records with "images", or those that are "captions" alone."""
-        return [record for record in self.train if has_image(record) == (data == "images")]
+        return [record for record in self.train if bool(record.file) == (data == "images")]
 
     def captions(self) -> list[str]:
         return [caption for record in self.train for caption in record.captions]
@@ -33,18 +33,14 @@ class Dataset:
         digest = hashlib.sha256()
         for part, records in enumerate((self.train, self.val)):
             for record in records:
-                file = record.features or record.image
+                file = record.file
                 digest.update(ascii((part, record.captions, file and (file.name, file.stat().st_size))).encode())
         return digest.hexdigest()
 
 
-def has_image(record: Record) -> bool:
-    return bool(record.image or record.features)
-
-
 def gather(sources: Sequence[Path], val_source: Path | None, images: Path | None, recipe: Recipe) -> Dataset:
     records = _read_together(sources, images)
-    if images and not any(map(has_image, records)):
+    if images and not any(record.file for record in records):
         raise CutlineError(f"the data names no image in {images}: check --images, and give the data an image column")
     if val_source:
         given = read_annotations(val_source, images)
@@ -56,7 +52,7 @@ def gather(sources: Sequence[Path], val_source: Path | None, images: Path | None
     if recipe.text.sentences:
         records = [replace(record, captions=tuple(map(as_sentence, record.captions))) for record in records]
     usable, report = check_records(records)
-    if len({bool(record.features) for record in usable if has_image(record)}) > 1:
+    if len({bool(record.features) for record in usable if record.file}) > 1:
         raise CutlineError("some data has images and some has precomputed features; one model cannot read both")
 
     val = [record for record in usable if record.split == "val"]
@@ -71,13 +67,13 @@ def gather(sources: Sequence[Path], val_source: Path | None, images: Path | None
         notes.append(f"Left out {len(offered) - len(train):,} training images that are also in a val or test part.")
 
     if not val and recipe.validation.share:
-        pool = [record for record in train if has_image(record)] or train
+        pool = [record for record in train if record.file] or train
         count = max(round(recipe.validation.share * len(pool)), min(3, len(pool) // 2))
         kept, val = hold_out(pool, min(count, recipe.validation.max_images), recipe.seed)
         if len(pool) < len(train):
-            kept += without_overlap([record for record in train if not has_image(record)], val)
+            kept += without_overlap([record for record in train if not record.file], val)
         train = kept
-    val = [record for record in val if has_image(record)] or val
+    val = [record for record in val if record.file] or val
     if len(val) < 2 and (val or recipe.validation.share):
         raise CutlineError(
             "validation needs at least two images: add data, or train without validation by --set validation.share=0"

@@ -1,6 +1,5 @@
 """A frozen backbone's features for images, and CLIP's embeddings for captions, through the cache."""
 
-import hashlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
+from cutline.files import sha256_of
 from cutline.folder.config import Stream
 from cutline.folder.preprocessing import to_pixels
 from cutline.model.devices import autocast
@@ -52,7 +52,7 @@ class FeatureSource:
     def _own_weights(self) -> list[str]:
         """The config names a hub file by its checksum. Weights of the model's own are hashed as they are now."""
         weights = self.backbone.network.state_dict().values() if self.owned else ()
-        return [hashlib.sha256(weight.cpu().contiguous().numpy().tobytes()).hexdigest() for weight in weights]
+        return [sha256_of(weight.cpu().contiguous().numpy().tobytes()) for weight in weights]
 
     @cached_property
     def _text_tower(self) -> "TextTower":

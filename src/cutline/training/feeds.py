@@ -18,7 +18,6 @@ from cutline.folder.preprocessing import to_pixels
 from cutline.model.network import Features
 from cutline.model.streams import Tokens
 from cutline.model.whole import Model
-from cutline.training.dataset import has_image
 from cutline.training.features import FeatureSource
 from cutline.training.recipe import Stage
 
@@ -38,7 +37,7 @@ class Feeds:
     def of(self, records: Sequence[Record], stage: Stage) -> Feed:
         if records[0].features:
             return partial(self._precomputed, records)
-        if not has_image(records[0]):
+        if not records[0].file:
             return self._stand_ins(records, stage.noise)
         if stage.backbone_learning_rate or stage.rand_augment:
             return partial(self._from_pixels, records, stage)

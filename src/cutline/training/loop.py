@@ -15,7 +15,7 @@ from cutline.model.whole import Model
 from cutline.training.batches import Batches
 from cutline.training.checkpoint import Checkpoint
 from cutline.training.cross_entropy import CrossEntropy
-from cutline.training.dataset import Dataset, has_image
+from cutline.training.dataset import Dataset
 from cutline.training.feeds import Feeds
 from cutline.training.log import Log
 from cutline.training.objective import Objective
@@ -110,7 +110,7 @@ class Loop:
     def _stepper(self, stage: Stage, seed: tuple[int, ...]) -> Stepper:
         dataset = self.dataset
         mixed = dataset.part("captions") if stage.caption_share else []
-        stand_ins = stage.data == "captions" or bool(mixed) or not all(map(has_image, dataset.val))
+        stand_ins = stage.data == "captions" or bool(mixed) or not all(record.file for record in dataset.val)
         self.feeds.fit_summary(dataset.part("images"), bridge=stand_ins)
         share = stage.caption_share if mixed else 0
         batches = [

@@ -16,7 +16,7 @@ from cutline.folder.vocabulary import Vocabulary
 from cutline.model.devices import fastest_dtype
 from cutline.model.whole import Model
 from cutline.training.checkpoint import Checkpoint, Progress
-from cutline.training.dataset import Dataset, gather, has_image
+from cutline.training.dataset import Dataset, gather
 from cutline.training.feeds import Feeds
 from cutline.training.loop import Loop, snapshot
 from cutline.training.output import Output
@@ -85,11 +85,13 @@ def _begin(recipe: Recipe, dataset: Dataset, digest: str, output: Output, team: 
     progress = Progress(_settings(recipe), digest, model.config, model.vocabulary.to_json(), model.new_tokens)
     if original and dataset.val:
         feeds = Feeds(original.to(team.device), team.device, dtype)
-        feeds.fit_summary(dataset.part("images"), bridge=not has_image(dataset.val[0]))
+        feeds.fit_summary(dataset.part("images"), bridge=not dataset.val[0].file)
         feed = feeds.of(dataset.val, Stage())
-        # Losses compare only over the same tokens, so the loss to beat is that of the grown model.
-        loss = validate(model.to(team.device), dataset.val, feed, team, dtype).loss
-        progress.before = msgspec.structs.replace(validate(original, dataset.val, feed, team, dtype), loss=loss)
+        progress.before = validate(original, dataset.val, feed, team, dtype)
+        if model.config != original.config:
+            # Losses compare only over the same tokens, so the loss to beat is that of the grown model.
+            loss = validate(model.to(team.device), dataset.val, feed, team, dtype).loss
+            progress.before = msgspec.structs.replace(progress.before, loss=loss)
         progress.best = progress.before
     Checkpoint(progress, {}, snapshot(model)).write(output.checkpoint)
     if start:

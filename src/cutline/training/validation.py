@@ -17,7 +17,6 @@ from cutline.model.network import Features
 from cutline.model.whole import Model
 from cutline.search.beam import Search
 from cutline.training.cross_entropy import CrossEntropy
-from cutline.training.dataset import has_image
 from cutline.training.feeds import Feed
 from cutline.training.stepper import seed_generators
 from cutline.training.team import Team
@@ -67,7 +66,7 @@ def validate(model: Model, records: Sequence[Record], feed: Feed, team: Team, dt
     }
     scores = report.scores
     figures = scores["cider"], scores["bleu4"], scores["rouge_l"], report.dangling, loss
-    return Scores(len(texts), *figures, samples, stand_ins=not has_image(records[0]))
+    return Scores(len(texts), *figures, samples, stand_ins=not records[0].file)
 
 
 def _rows_of(features: Features, rows: np.ndarray) -> Features:
