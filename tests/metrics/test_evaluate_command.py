@@ -1,7 +1,6 @@
 from pathlib import Path
 
 import pytest
-from PIL import PngImagePlugin
 
 import cutline
 from cutline.inference.results import Candidate, Caption, Failure
@@ -57,12 +56,6 @@ def test_what_cannot_work_is_refused_before_captioning(command, captioner):
     result = command("evaluate", "data.csv")
     assert (result.status, captioner.options) == (1, None)
     assert "--images" in result.err
-
-
-def test_a_png_may_hold_as_much_text_as_for_caption(command, captioner, monkeypatch):
-    monkeypatch.setattr(PngImagePlugin, "MAX_TEXT_CHUNK", 1)
-    command("evaluate", "data.csv", "--metrics", "cider")
-    assert PngImagePlugin.MAX_TEXT_CHUNK == PngImagePlugin.MAX_TEXT_MEMORY
 
 
 def test_a_report_is_written_on_request(command, captioner, candidates):

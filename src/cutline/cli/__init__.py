@@ -15,6 +15,7 @@ from cutline.cli.score import score
 from cutline.cli.serve import serve
 from cutline.cli.train import train
 from cutline.console import say
+from cutline.data.metadata import tolerate_metadata
 from cutline.errors import CutlineError, UsageError
 
 app = click.Group(
@@ -24,6 +25,7 @@ app = click.Group(
 
 
 def main() -> None:
+    tolerate_metadata()
     try:
         app(prog_name="cutline")
     except (CutlineError, OSError) as error:

@@ -52,11 +52,9 @@ def caption(
     PATH is an image, a folder to search, - for a list on standard input, or a data set's JSON image list.
     """
     from cutline.batch.job import run_job
-    from cutline.data.images import tolerate_metadata
 
     if not paths and (sys.stdin is None or sys.stdin.isatty()):
         raise UsageError("give images or folders to caption, or pipe in a list of them")
-    tolerate_metadata()
     captioner = cutline.load(models, precision=precision, device=device)
     caption_many = partial(
         captioner.caption_many, beam=beam, top=top, no_repeat_ngram=no_repeat_ngram, collapse_repeats=collapse_repeats

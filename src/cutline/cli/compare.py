@@ -28,12 +28,10 @@ def compare(
     from cutline.training.api import require_training
 
     require_training("a study")
-    from cutline.data.images import tolerate_metadata
     from cutline.study.folder import PAGE
     from cutline.study.publishing import as_markdown
     from cutline.study.run import Comparison
 
-    tolerate_metadata()
     findings, went_well = Comparison(study, output, read_settings(settings), only, device).run(retime)
     click.echo(as_markdown(findings), nl=False)
     say(f"The report is {output / PAGE}")

@@ -38,11 +38,10 @@ def detect(
     from cutline.batch.inputs import expand_folders
     from cutline.batch.names import printable, quote_name, to_json
     from cutline.data.boxes import read_label_list
-    from cutline.data.images import load_image, tolerate_metadata
+    from cutline.data.images import load_image
     from cutline.inference.detecting import ObjectFinder
     from cutline.inference.drawing import drawn
 
-    tolerate_metadata()
     images = list(expand_folders(paths, say))
     if not images:
         raise CutlineError("found no images")

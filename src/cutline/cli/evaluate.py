@@ -36,7 +36,6 @@ def evaluate(
 ) -> None:
     """Caption a data set's test images and score the captions."""
     from cutline.data.annotations import read_annotations
-    from cutline.data.images import tolerate_metadata
     from cutline.data.splits import select_split
     from cutline.metrics.evaluation import evaluable, evaluate_records
     from cutline.metrics.presentation import check_output_path, check_per_image_path
@@ -47,7 +46,6 @@ def evaluate(
     options = Options(**settings)
     if per_image:
         check_per_image_path(per_image, [data])
-    tolerate_metadata()
     records, split_name = select_split(read_annotations(data, images), split)
     records = evaluable(records, options)
     say(f"Evaluating on {f'the {split_name} split' if split_name else 'all the data'}: {len(records):,} images")

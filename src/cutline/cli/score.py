@@ -44,10 +44,6 @@ def score(
     from cutline.metrics.result_files import score_files
 
     options = Options(**settings)
-    if "clip_score" in (options.named_metrics() or ()):  # No other metric needs Pillow, which is slow to import.
-        from cutline.data.images import tolerate_metadata
-
-        tolerate_metadata()
     if per_image:
         check_per_image_path(per_image, [*results, *filter(None, [references])])
     show(score_files(results, references, split, images, options), as_json, per_image)

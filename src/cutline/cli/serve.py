@@ -47,14 +47,12 @@ def serve(
 ) -> None:
     """Serve captions over HTTP, with a page for correcting them."""
     require_extra("serve", "cutline serve", "fastapi", "uvicorn", "python_multipart", "prometheus_client")
-    from cutline.data.images import tolerate_metadata
     from cutline.serving.access import Access
     from cutline.serving.app import create_app
     from cutline.serving.server import address_of, listen, run
 
     key = api_key_file.read_text("utf-8-sig", "replace").strip() if api_key_file else os.getenv(KEY_VARIABLE) or None
     access = Access(host, key, names)
-    tolerate_metadata()
     captioner = cutline.load(models, precision=precision, device=device)
     with listen(host, port) as listener:
         app = create_app(

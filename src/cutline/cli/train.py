@@ -29,10 +29,7 @@ from cutline.cli.options import PATH, device_option, read_settings
 @device_option
 def train(data: tuple[Path, ...], settings: tuple[str, ...], **options: Any) -> None:
     """Train a captioner, or a detector, on your own images. Repeat the command to continue a run that was stopped."""
-    from cutline.data.images import tolerate_metadata
     from cutline.training import api
-
-    tolerate_metadata()
 
     summary = api.train(data, settings=read_settings(settings), **options)
     if os.environ.get("RANK", "0") == "0":

@@ -3,7 +3,6 @@
 import io
 import os
 import stat
-import warnings
 from importlib import import_module
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile
 
 from cutline.data.image_files import FORMAT_NAMES, is_unsupported_picture
+from cutline.data.metadata import allow_png_text
 from cutline.data.pixels import from_array, to_rgb
 from cutline.errors import ImageError
 
@@ -64,14 +64,6 @@ def image_size(data: bytes) -> tuple[int, int]:
         raise ImageError("image", _reason(error)) from error
 
 
-def tolerate_metadata() -> None:
-    """Change two process-wide settings of Pillow. For a command to call, since a library should leave them alone."""
-    from PIL import PngImagePlugin
-
-    warnings.filterwarnings("ignore", module=r"PIL\.")  # Pillow's remarks on broken metadata name no file.
-    PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # Editors leave megabytes of XMP in a PNG.
-
-
 def _reason(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "not enough memory to decode it"
@@ -119,6 +111,8 @@ def read_header(file: IO[bytes]) -> ImageFile.ImageFile:
         opener, accepts = Image.OPEN[plugin.upper()]
         # AVIF and HEIC share a container, whose first bytes need not tell them apart.
         if accepts and accepts(start) is True and (plugin != "Avif" or b"avi" in start + file.read(48)):
+            if plugin == "Png":
+                allow_png_text()
             file.seek(0)
             return opener(file, "")
     if start[4:8] == b"ftyp":

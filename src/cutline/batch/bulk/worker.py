@@ -16,7 +16,7 @@ from cutline.batch.bulk.places import Place
 from cutline.batch.bulk.shipping import unpacked
 from cutline.batch.names import printable, unquote_name
 from cutline.data.image_files import FORMAT_NAMES, is_unsupported_picture
-from cutline.data.images import tolerate_metadata
+from cutline.data.metadata import tolerate_metadata
 from cutline.errors import CutlineError
 from cutline.inference.captioner import Captioner, Decoding, load
 from cutline.inference.results import Caption, Failure
