@@ -46,6 +46,7 @@ def caption(
     collapse_repeats: bool,
     precision: str,
     device: str,
+    accelerate: str,
 ) -> None:
     """Caption images.
 
@@ -55,7 +56,7 @@ def caption(
 
     if not paths and (sys.stdin is None or sys.stdin.isatty()):
         raise UsageError("give images or folders to caption, or pipe in a list of them")
-    captioner = cutline.load(models, precision=precision, device=device)
+    captioner = cutline.load(models, precision=precision, device=device, accelerate=accelerate)
     caption_many = partial(
         captioner.caption_many, beam=beam, top=top, no_repeat_ngram=no_repeat_ngram, collapse_repeats=collapse_repeats
     )

@@ -32,6 +32,7 @@ def evaluate(
     no_repeat_ngram: int,
     collapse_repeats: bool,
     precision: str,
+    accelerate: str,
     **settings: Any,
 ) -> None:
     """Caption a data set's test images and score the captions."""
@@ -52,7 +53,7 @@ def evaluate(
     if models and not split_name:
         say("The data has no test part. If the model was trained on any of these images, its scores are too high.")
 
-    captioner = cutline.load(models, precision=precision, device=options.device)
+    captioner = cutline.load(models, precision=precision, device=options.device, accelerate=accelerate)
     report = evaluate_records(
         records,
         partial(captioner.caption_many, beam=beam, no_repeat_ngram=no_repeat_ngram, collapse_repeats=collapse_repeats),

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from cutline.errors import UsageError
-from cutline.inference import PRECISIONS
+from cutline.inference import ACCELERATIONS, PRECISIONS
 from cutline.metrics.options import METRICS
 
 Command = Callable[..., Any]
@@ -43,6 +43,12 @@ model_options = _together(
     click.option("--collapse-repeats", is_flag=True, help="Write a run of one word once, as GRIT's authors do."),
     precision_option,
     device_option,
+    click.option(
+        "--accelerate",
+        type=click.Choice(ACCELERATIONS),
+        default="off",
+        help="On an NVIDIA GPU, use CUDA graphs; compile also compiles the backbone. Unmeasured.",
+    ),
 )
 
 label_options = _together(

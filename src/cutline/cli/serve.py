@@ -43,6 +43,7 @@ def serve(
     collapse_repeats: bool,
     precision: str,
     device: str,
+    accelerate: str,
     **limits: Any,
 ) -> None:
     """Serve captions over HTTP, with a page for correcting them."""
@@ -53,7 +54,7 @@ def serve(
 
     key = api_key_file.read_text("utf-8-sig", "replace").strip() if api_key_file else os.getenv(KEY_VARIABLE) or None
     access = Access(host, key, names)
-    captioner = cutline.load(models, precision=precision, device=device)
+    captioner = cutline.load(models, precision=precision, device=device, accelerate=accelerate)
     with listen(host, port) as listener:
         app = create_app(
             captioner,

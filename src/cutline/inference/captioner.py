@@ -3,7 +3,9 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, groupby, islice
 from os import PathLike, fsdecode
 from typing import NamedTuple, TypedDict, Unpack
@@ -18,6 +20,7 @@ from cutline.folder.config import MAX_BEAM
 from cutline.folder.model_folder import ModelFolder, ModelName, open_models
 from cutline.folder.preprocessing import same_shapes, to_pixels
 from cutline.inference.engines import Member
+from cutline.inference.halving import Halving
 from cutline.inference.results import Candidate, Caption, Failure, WordFocus
 from cutline.search.beam import Hypothesis, Search, beam_search
 from cutline.search.ensemble import together
@@ -44,18 +47,28 @@ class _Read(NamedTuple):
 
 
 def load(
-    model: ModelName | Sequence[ModelName] = None, *, precision: str = "auto", device: str = "auto"
+    model: ModelName | Sequence[ModelName] = None,
+    *,
+    precision: str = "auto",
+    device: str = "auto",
+    accelerate: str = "off",
 ) -> "Captioner":
-    """Open a model folder or a Hugging Face repository, by default the built-in model. Several make an ensemble."""
-    return Captioner(open_models(model), precision, device)
+    """Open a model folder or a Hugging Face repository, by default the built-in model. Several make an ensemble.
+
+    On an NVIDIA GPU, `accelerate="on"` adds CUDA graphs and pinned uploads, and "compile" also compiles the backbone.
+    """
+    return Captioner(open_models(model), precision, device, accelerate)
 
 
 class Captioner:
     """Safe to share among threads: the state of a search belongs to its call."""
 
-    def __init__(self, folders: Sequence[ModelFolder], precision: str, device: str) -> None:
+    def __init__(self, folders: Sequence[ModelFolder], precision: str, device: str, accelerate: str = "off") -> None:
         first, *others = folders
-        self._members = [Member(folder, precision, device) for folder in folders]
+        self._members = [Member(folder, precision, device, accelerate) for folder in folders]
+        self._halving = Halving()
+        # One thread for each batch cannot decode as fast as a GPU captions.
+        self._readers = None if accelerate == "off" else ThreadPoolExecutor()
         self._vocabulary = first.vocabulary
         if stranger := next((other for other in others if other.vocabulary.ids() != first.vocabulary.ids()), None):
             raise CutlineError(
@@ -154,17 +167,27 @@ class Captioner:
         return _Read(path, tuple(made[member.preprocessing] for member in self._members))
 
     def _caption_batch(self, images: Sequence[ImageSource | _Read], request: _Request) -> list[Caption | Failure]:
-        read = [self._read(image) for image in images]
+        read = list(self._readers.map(self._read, images) if self._readers else map(self._read, images))
         pixels = [image.outcome for image in read if not isinstance(image.outcome, Failure)]
-        found: dict[int, list[Hypothesis]] = {}
-        for places in same_shapes(tuple(array.shape for array in image) for image in pixels):
-            found |= zip(places, self._search([pixels[place] for place in places], request.search), strict=True)
-        candidates = (self._distinct(found[place], image, request) for place, image in enumerate(pixels))
+        found = self._search(pixels, request.search)
+        candidates = (self._distinct(beams, image, request) for beams, image in zip(found, pixels, strict=True))
         return [outcome if isinstance(outcome, Failure) else Caption(path, next(candidates)) for path, outcome in read]
 
     def _search(self, images: list[Pixels], search: Search) -> list[list[Hypothesis]]:
-        pairs = zip(self._members, zip(*images, strict=True), strict=True)
-        return beam_search(*together([member.engine.begin(pixels) for member, pixels in pairs]), search)
+        groups = same_shapes(tuple(array.shape for array in image) for image in images)
+        if len(groups) > 1 and all(member.mixes_shapes for member in self._members):
+            groups = [list(chain(*groups))]  # One search, with equal shapes side by side.
+        found: dict[int, list[Hypothesis]] = {}
+        for places in groups:
+            pieces = self._halving.map(partial(self._search_together, search), [images[place] for place in places])
+            found |= zip(places, chain(*pieces), strict=True)
+        return [found[place] for place in range(len(images))]
+
+    def _search_together(self, search: Search, images: Sequence[Pixels]) -> list[list[Hypothesis]]:
+        with ExitStack() as turns:
+            pairs = zip(self._members, zip(*images, strict=True), strict=True)
+            begun = [turns.enter_context(member.searching(pixels, search)) for member, pixels in pairs]
+            return beam_search(*together(begun), search)
 
     def _distinct(self, hypotheses: list[Hypothesis], pixels: Pixels, request: _Request) -> tuple[Candidate, ...]:
         """Different tokens can spell the same text. If that leaves too few captions, search this image more widely."""

@@ -12,6 +12,7 @@ from cutline.errors import CutlineError
 from cutline.folder.config import Label
 from cutline.folder.model_folder import Folder, ModelName
 from cutline.folder.preprocessing import resized
+from cutline.inference.halving import must_fit
 from cutline.model.devices import choose_device
 from cutline.model.regions import RegionDecoder, Regions
 from cutline.model.whole import DetectorModel
@@ -52,9 +53,11 @@ class ObjectFinder:
                 raise CutlineError(f"{len(names):,} names were given for the model's {len(own):,} {kind}")
         self.classes: Sequence[Label] = classes or backbone.classes
         self.attributes: Sequence[Label] = attributes or backbone.attributes
-        self.backbone = DetectorModel.read(folder).to(choose_device(device)).backbone
+        with must_fit("the model"):
+            self.backbone = DetectorModel.read(folder).to(choose_device(device)).backbone
 
     @torch.no_grad()
+    @must_fit("a single image")
     def __call__(self, image: Image.Image, threshold: float) -> list[Found]:
         detector = self.backbone.detector
         _, regions = self.backbone.see(self.backbone.stacked([resized(image, self.backbone.preprocessing)]))

@@ -3,15 +3,18 @@
 import shutil
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import numpy as np
 
 from cutline.errors import CutlineError, UsageError, require_extra
 from cutline.folder.model_folder import ModelFolder
-from cutline.inference import PRECISIONS
-from cutline.search.beam import Step
+from cutline.inference import ACCELERATIONS, PRECISIONS
+from cutline.inference.halving import must_fit
+from cutline.search.beam import Search, Step
 from cutline.search.state import DecoderState
 
 if TYPE_CHECKING:
@@ -32,23 +35,44 @@ class Engine(Protocol):
         """Look at images of one shape, ready for a search. Safe to call from several threads at once."""
 
 
+@runtime_checkable
+class DeviceEngine(Protocol):
+    """An engine that must know when a search ends."""
+
+    def searching(
+        self, pixels: Sequence[np.ndarray], search: Search
+    ) -> AbstractContextManager[tuple[Step, DecoderState]]:
+        """As `begin`, but for images of any shapes. The device is the caller's until the block ends."""
+
+
 class Member:
     """One model of a captioner. Its engine starts on first use."""
 
-    def __init__(self, folder: ModelFolder, precision: str, device: str) -> None:
+    def __init__(self, folder: ModelFolder, precision: str, device: str, accelerate: str = "off") -> None:
         if folder.config.backbone is None:
             raise CutlineError(f"{folder.path} was trained on precomputed features, so it cannot caption a photo")
         self.folder, self.preprocessing = folder, folder.config.backbone.preprocessing
-        self.precision, self._start = choose_engine(folder, precision, device)
+        self.precision, self._start = choose_engine(folder, precision, device, accelerate)
         self._engine: Engine | None = None
         self._locator: Locator | None = None
         self._starting = threading.RLock()
 
     @property
     def engine(self) -> Engine:
-        with self._starting:
+        with self._starting, must_fit("the model"):
             self._engine = self._engine or self._start()
         return self._engine
+
+    @property
+    def mixes_shapes(self) -> bool:
+        return isinstance(self.engine, DeviceEngine)
+
+    def searching(
+        self, pixels: Sequence[np.ndarray], search: Search
+    ) -> AbstractContextManager[tuple[Step, DecoderState]]:
+        if isinstance(engine := self.engine, DeviceEngine):
+            return engine.searching(pixels, search)
+        return nullcontext(engine.begin(pixels))
 
     @property
     def locator(self) -> "Locator":
@@ -62,15 +86,24 @@ class Member:
         return self._locator
 
 
-def choose_engine(folder: ModelFolder, precision: str, device: str) -> tuple[str, Callable[[], Engine]]:
+def choose_engine(
+    folder: ModelFolder, precision: str, device: str, accelerate: str
+) -> tuple[str, Callable[[], Engine]]:
     """Check the choice now. Returns the precision that it comes to, and the function that starts the engine."""
     if precision not in PRECISIONS:
         raise UsageError(f"unknown precision {precision!r}; use one of {', '.join(PRECISIONS)}")
-    if folder.exported and (device not in ("auto", "cpu") or precision == "bfloat16"):
+    if accelerate not in ACCELERATIONS:
+        raise UsageError(f"accelerate must be one of {', '.join(ACCELERATIONS)}, got {accelerate!r}")
+    accelerated = accelerate != "off"
+    if folder.exported and (device not in ("auto", "cpu") or precision == "bfloat16" or accelerated):
         raise UsageError(f"{folder.path} is an export, which runs on the CPU in float32 or int8")
+    if accelerated and precision == "int8":
+        raise UsageError("--accelerate runs in float32 or bfloat16, not in int8")
+    if accelerated and not (device.startswith(("cpu", "cuda")) or (device == "auto" and _has_cuda())):
+        raise UsageError("--accelerate needs an NVIDIA GPU and the torch extra; --device cpu runs its steps slowly")
     if device == "auto" and (precision == "int8" or folder.exported or not _has_cuda()):
         device = "cpu"
-    if device == "cpu" and folder.has_graphs and precision != "bfloat16":
+    if device == "cpu" and folder.has_graphs and precision != "bfloat16" and not accelerated:
         from cutline.inference.onnx_engine import OnnxEngine
         from cutline.inference.sessions import int8_weight_limit
 
@@ -83,15 +116,17 @@ def choose_engine(folder: ModelFolder, precision: str, device: str) -> tuple[str
     needs = (
         "bfloat16" if precision == "bfloat16" else f"device {device}" if device != "cpu" else "a model without graphs"
     )
-    require_extra("torch", needs, "torch", "timm", "array_api_compat")
+    require_extra("torch", "--accelerate" if accelerated else needs, "torch", "timm", "array_api_compat")
     import torch
 
+    from cutline.inference.accelerated_engine import AcceleratedEngine
     from cutline.inference.torch_engine import TorchEngine
     from cutline.model.devices import choose_device
     from cutline.model.whole import Model
 
     chosen, name = choose_device(device), "bfloat16" if precision == "bfloat16" else "float32"
-    return name, lambda: TorchEngine(Model.read(folder), chosen, getattr(torch, name))
+    engine = partial(AcceleratedEngine, compiled=accelerate == "compile") if accelerated else TorchEngine
+    return name, lambda: engine(Model.read(folder), chosen, getattr(torch, name))
 
 
 def _int8_pays(folder: ModelFolder) -> bool:

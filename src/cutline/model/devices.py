@@ -28,5 +28,10 @@ def fastest_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
+def autocast(device: torch.device, dtype: torch.dtype, *, cache: bool = True) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16, cache_enabled=cache)
+
+
+def fuses_attention(vectors: torch.Tensor) -> bool:
+    """On a CPU the fused kernel is the slower one for sequences this short, most of all going backward."""
+    return not vectors.is_cpu

@@ -1,13 +1,24 @@
 """The Transformer's parts, shared by the streams and the decoder."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from cutline.folder.config import Architecture
+from cutline.model.devices import fuses_attention
 
 # Keys and values, each (images, heads, keys, head width); then, if some keys are hidden, a mask of the visible ones.
 KeysValues = tuple[Tensor, ...]
+
+
+class FixedPast(NamedTuple):
+    """Earlier keys and values with room for more, so that new ones are written in place and no shape changes."""
+
+    keys: Tensor
+    values: Tensor
+    places: Tensor  # (queries,): where the new ones go.
 
 
 class Attention(nn.Module):
@@ -24,14 +35,15 @@ class Attention(nn.Module):
         """`visible` is (images, queries or 1, keys), the keys of `past` first."""
         keys = self._split_heads(self.key(source))
         values = self._split_heads(self.value(source if value_source is None else value_source))
-        if past:
+        if isinstance(past, FixedPast):
+            keys, values = past.keys.index_copy_(2, past.places, keys), past.values.index_copy_(2, past.places, values)
+        elif past:
             keys, values = torch.cat([past[0], keys], dim=2), torch.cat([past[1], values], dim=2)
         return (keys, values) if visible is None else (keys, values, visible[:, None])
 
     def forward(self, words: Tensor, keys_values: KeysValues) -> Tensor:
         queries = self._split_heads(self.query(words))
-        # On a CPU the fused kernel is the slower one for sequences this short, most of all going backward.
-        attend = _plain_attention if words.is_cpu else functional.scaled_dot_product_attention
+        attend = functional.scaled_dot_product_attention if fuses_attention(words) else _plain_attention
         return self.output(attend(queries, *keys_values).transpose(1, 2).flatten(2))  # type: ignore[arg-type]
 
     def _split_heads(self, vectors: Tensor) -> Tensor:

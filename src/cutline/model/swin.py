@@ -14,6 +14,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+from cutline.model.devices import fuses_attention
+
 _PATCH = 4
 
 
@@ -66,13 +68,20 @@ class Swin(nn.Module):
         # One token of zeros, at the end, stands for all the padding.
         projected = attention.qkv(functional.pad(block.norm1(tokens), (0, 0, 0, 1))).view(images, -1, head_width)
         queries, keys, values = (_take(projected, places) for places in windows.inward)
-        scores = queries @ keys.transpose(3, 4) * attention.scale
-        scores = scores + attention.relative_position_bias_table[self.relative_places].permute(2, 0, 1).to(scores.dtype)
-        if windows.apart is not None:
-            scores = scores + windows.apart.to(scores.dtype)
-        attended = _take((scores.softmax(dim=4) @ values).view(images, -1, head_width), windows.outward)
+        if fuses_attention(tokens):
+            attended = _fused_attention(queries, keys, values, self._bias(attention), windows.apart)
+        else:
+            scores = queries @ keys.transpose(3, 4) * attention.scale
+            scores = scores + self._bias(attention).to(scores.dtype)
+            if windows.apart is not None:
+                scores = scores + windows.apart.to(scores.dtype)
+            attended = scores.softmax(dim=4) @ values
+        attended = _take(attended.view(images, -1, head_width), windows.outward)
         tokens = tokens + drop_path(attention.proj(attended.view(images, -1, channels)), drop, self.training)
         return tokens + drop_path(block.mlp(block.norm2(tokens)), drop, self.training)
+
+    def _bias(self, attention: Any) -> Tensor:
+        return attention.relative_position_bias_table[self.relative_places].permute(2, 0, 1)  # (heads, cells, cells)
 
     def set_grad_checkpointing(self, enable: bool) -> None:
         self.grad_checkpointing = enable
@@ -80,6 +89,13 @@ class Swin(nn.Module):
     def stem(self) -> list[nn.Module]:
         """What GRIT keeps frozen while it learns to caption: all before the second stage's blocks."""
         return [self.patch_embed, self.layers[0], self.layers[1].downsample]
+
+
+def _fused_attention(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, apart: Tensor | None) -> Tensor:
+    """The kernel takes four axes. Windows count as more heads, so that all images share one mask."""
+    mask = (bias if apart is None else bias + apart).to(queries.dtype).expand(queries.shape[1], -1, -1, -1)
+    queries, keys, values, mask = (part.flatten(1, 2) for part in (queries, keys, values, mask[None].contiguous()))
+    return functional.scaled_dot_product_attention(queries, keys, values, mask).contiguous()
 
 
 def _take(vectors: Tensor, places: Tensor) -> Tensor:

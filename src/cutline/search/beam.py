@@ -57,7 +57,8 @@ def beam_search(step: Step, state: State, search: Search) -> list[list[Hypothesi
 
     for length in range(1, search.max_tokens + 1):
         log_probs, state = step(history[:, :, -1], state)
-        if search.padding is not None and xp.any(padded := history[:, :, -1] == search.padding):
+        if search.padding is not None:
+            padded = history[:, :, -1] == search.padding
             log_probs[padded] = -math.log(log_probs.shape[2])
             state = state.hide_newest(padded)
         for token in search.banned:
@@ -79,12 +80,14 @@ def beam_search(step: Step, state: State, search: Search) -> list[list[Hypothesi
         state = state.follow(parents)
 
         done = xp.all(ended[:, : search.top], axis=1) | (length == search.max_tokens)
-        if xp.any(done):
-            for image, beams, totals in zip(*(array[done].tolist() for array in (live, history, scores)), strict=True):
+        (rows,) = xp.nonzero(done)  # Unless images finish or repeats are blocked, a step waits for a GPU only here.
+        if rows.shape[0]:
+            for image, beams, totals in zip(*(array[rows].tolist() for array in (live, history, scores)), strict=True):
                 results[image] = _hypotheses(beams, totals, search)
-            if xp.all(done):
+            if rows.shape[0] == live.shape[0]:
                 break
-            live, history, scores, ended = (array[~done] for array in (live, history, scores, ended))
+            (rows,) = xp.nonzero(~done)
+            live, history, scores, ended = (array[rows] for array in (live, history, scores, ended))
             state = state.keep(~done)
     return results
 
@@ -92,11 +95,12 @@ def beam_search(step: Step, state: State, search: Search) -> list[list[Hypothesi
 def _take_best(xp: Any, totals: Array, count: int) -> tuple[Array, Array]:
     """The largest of each row, in order, the lowest index first among equals. A few passes cost less than a sort."""
     rows = xp.arange(totals.shape[0], device=totals.device)
+    taken = xp.full_like(totals[:, 0], -math.inf)  # A plain number would be uploaded, which waits for a GPU.
     values, indices = [], []
     for _ in range(count):
         indices.append(xp.argmax(totals, axis=1))
         values.append(totals[rows, indices[-1]])
-        totals[rows, indices[-1]] = -math.inf
+        totals[rows, indices[-1]] = taken
     return xp.stack(values, axis=1), xp.stack(indices, axis=1)
 
 

@@ -62,8 +62,9 @@ class DecoderState:
         return replace(self, visible=self.visible[self.xp.arange(self.images, device=self.device)[:, None], parents])
 
     def keep(self, images: Array) -> Self:
-        memory, past = ([array[images] for array in arrays] for arrays in (self.memory, self.past))
-        return replace(self, memory=memory, past=past, visible=self.visible[images])
+        (rows,) = self.xp.nonzero(images)  # Once, since indexing with a mask waits for a GPU each time.
+        memory, past = ([array[rows] for array in arrays] for arrays in (self.memory, self.past))
+        return replace(self, memory=memory, past=past, visible=self.visible[rows])
 
     def hide_newest(self, beams: Array) -> Self:
         older, newest = self.visible[:, :, : -beams.shape[1]], self.visible[:, :, -beams.shape[1] :]

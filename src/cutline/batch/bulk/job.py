@@ -35,6 +35,7 @@ def caption_bulk(
     filesystem: FileSystem | None = None,
     precision: str = "auto",
     device: str = "auto",
+    accelerate: str = "off",
     beam: int | None = None,
     no_repeat_ngram: int = 0,
     collapse_repeats: bool = False,
@@ -47,7 +48,7 @@ def caption_bulk(
     if device not in ("auto", "cpu", "cuda"):
         raise UsageError(f"Ray gives each worker its GPU, so the device must be auto, cpu or cuda, got {device!r}")
     folders = open_models(model)
-    captioner = Captioner(folders, precision, "cpu")  # Checks the model and the options; its engines never start.
+    captioner = Captioner(folders, precision, "cpu", accelerate)  # Checks the model and the options; no engine starts.
     decoding = Decoding(
         beam=captioner.beam if beam is None else beam,
         no_repeat_ngram=no_repeat_ngram,
@@ -56,6 +57,8 @@ def caption_bulk(
     captioner.caption_many([], **decoding)
     if device == "auto" and (precision == "int8" or any(folder.exported for folder in folders)):
         device = "cpu"
+    elif device == "auto" and accelerate != "off":
+        device = "cuda"
 
     images, results = Place.named(source, filesystem), Place.named(output, filesystem)
     paths = pa.array(map(quote_name, images.pictures()), pa.large_string())
@@ -71,7 +74,7 @@ def caption_bulk(
             placement = Placement.over([node["Resources"] for node in ray.nodes() if node["Alive"]], device)
             models = [ray.put(packed(folder.path)) for folder in folders]
             device = device if placement.gpus else "cpu"
-            worker = (images, models, captioner.fingerprint, precision, device, decoding, Deaths())
+            worker = (images, models, captioner.fingerprint, precision, device, decoding, Deaths(), accelerate)
             parts.forget_failures()  # Not sooner: a wrong address must not cost their rows.
             for rows in _captioned(left, worker, placement):
                 parts.add(rows)

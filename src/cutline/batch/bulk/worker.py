@@ -35,6 +35,7 @@ class Worker:
     device: str
     decoding: Decoding
     deaths: Deaths
+    accelerate: str = "off"
 
     def __call__(self, batch: pa.Table) -> pa.Table:
         try:
@@ -59,7 +60,7 @@ class Worker:
     def _captioner(self) -> Captioner:
         tolerate_metadata()  # The process is cutline's own.
         folders = [unpacked(ray.get(model)) for model in self.models]
-        captioner = load(folders, precision=self.precision, device=self.device)
+        captioner = load(folders, precision=self.precision, device=self.device, accelerate=self.accelerate)
         if captioner.fingerprint != self.fingerprint:
             raise CutlineError("the model changed after it was opened; run again")
         return captioner
