@@ -10,6 +10,7 @@ from faster_coco_eval import COCO, COCOeval_faster
 from cutline.data.boxes import BoxRecord
 from cutline.folder.preprocessing import to_pixels
 from cutline.inference.detecting import best_objects
+from cutline.inference.halving import must_fit
 from cutline.model.devices import autocast
 from cutline.model.whole import DetectorModel
 from cutline.training.detection import match, targets_of
@@ -18,6 +19,7 @@ from cutline.training.team import Team
 
 
 @torch.no_grad()
+@must_fit("a single image")
 def validate_boxes(model: DetectorModel, records: Sequence[BoxRecord], team: Team, dtype: torch.dtype) -> Scores:
     """COCO's mean average precision, and how often a matched object's first attribute is one that it has."""
     backbone, labels = model.backbone, model.config.backbone

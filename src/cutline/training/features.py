@@ -13,6 +13,7 @@ from torch.nn import functional
 from cutline.files import sha256_of
 from cutline.folder.config import Stream
 from cutline.folder.preprocessing import to_pixels
+from cutline.inference.halving import Halving
 from cutline.model.backbone import padded
 from cutline.model.devices import autocast
 from cutline.model.network import Features
@@ -32,7 +33,7 @@ class FeatureSource:
         assert model.config.backbone and model.backbone
         self.config, self.backbone, self.owned = model.config.backbone, model.backbone, model.owns_backbone
         self.text_weights = (model.config.embedder or self.config).weights
-        self.device, self.dtype = device, dtype
+        self.device, self.dtype, self.halving = device, dtype, Halving()
 
     def of_images(self, paths: Sequence[Path], *, mirrored: bool = False) -> CachedRows:
         """Rows with a field for each stream."""
@@ -73,10 +74,11 @@ class FeatureSource:
             decoded = pool.map(partial(to_pixels, preprocessing=self.config.preprocessing), paths)
             for start in range(0, len(paths), _IMAGES_PER_BATCH):
                 images = [next(decoded) for _ in paths[start : start + _IMAGES_PER_BATCH]]
-                batches.append(self._as_rows(self.backbone.each_alone([x[:, ::-1] if mirrored else x for x in images])))
+                batches += self.halving.map(self._as_rows, [x[:, ::-1] if mirrored else x for x in images])
         return np.concatenate(batches)
 
-    def _as_rows(self, features: dict[Stream, Any]) -> np.ndarray:
+    def _as_rows(self, images: Sequence[np.ndarray]) -> np.ndarray:
+        features = self.backbone.each_alone(images)
         fields: dict[str, torch.Tensor] = {str(stream): values for stream, values in features.items()}
         if isinstance(grid := features.get("grid"), Tokens):  # Rows are all as long as the longest that can be.
             assert grid.visible is not None

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from cutline.console import progress as progress_bar
 from cutline.errors import CutlineError
+from cutline.inference.halving import must_fit
 from cutline.model.whole import AnyModel
 from cutline.training.checkpoint import Checkpoint
 from cutline.training.log import Log
@@ -44,7 +45,8 @@ class Loop:
         for index, (name, stage) in enumerate(self.recipe.stages.items()):
             if name not in self.progress.done and self.task.has_data(stage):
                 try:
-                    self._run_stage(name, stage, seed=(self.recipe.seed, index))
+                    with must_fit(f"stage {name}"):  # Its weights and optimizer, which no smaller pass would shrink.
+                        self._run_stage(name, stage, seed=(self.recipe.seed, index))
                 except FloatingPointError as error:
                     kept = (
                         f"{self.output.path} keeps the best weights so far" if self.output.has_model else "none saved"
@@ -52,11 +54,6 @@ class Loop:
                     raise CutlineError(
                         f"the loss is not finite in stage {name}, step {self.progress.step + 1} ({kept}); "
                         "train into a new folder with a lower learning_rate"
-                    ) from error
-                except torch.OutOfMemoryError as error:
-                    raise CutlineError(
-                        f"stage {name} ran out of GPU memory; repeat the command with a lower pass_size, "
-                        f"as in --set pass_size={max(1, stage.pass_size // 2)}"
                     ) from error
 
     def _run_stage(self, name: str, stage: Stage, seed: tuple[int, ...]) -> None:

@@ -9,6 +9,7 @@ import torch
 from torch.utils._pytree import tree_map
 
 from cutline.data.records import Record
+from cutline.inference.halving import Halving
 from cutline.inference.torch_engine import search_memory
 from cutline.metrics.scoring import score
 from cutline.model.devices import autocast
@@ -29,23 +30,25 @@ _SAMPLES = 5
 def validate(model: Model, records: Sequence[Record], feed: Feed, team: Team, dtype: torch.dtype) -> Scores:
     """The processes share the batches out, so each image counts once. Raises FloatingPointError on broken weights."""
     search = Search.of(model.config, model.vocabulary, beam=model.config.beam)
-    texts, loss, tokens = {}, 0.0, 0.0
-    for start in range(0, len(records), _IMAGES_PER_BATCH)[team.rank :: team.size]:
-        batch = records[start : start + _IMAGES_PER_BATCH]
-        seed_generators(start)
-        with autocast(team.device, dtype):
-            features = feed(np.arange(start, start + len(batch)))
-            for index, found in enumerate(
-                search_memory(model.network, model.network.remember(features), search), start
-            ):
-                texts[index] = model.vocabulary.decode(found[0].tokens) if found else ""
-            objective = CrossEntropy(model, batch, partial(_rows_of, features))
-            loss += objective(np.arange(len(objective.weights)))[0].item()
-            tokens += objective.weights.sum()
 
-    shares = team.gather((texts, loss, tokens))
-    texts = {index: text for share in shares for index, text in share[0].items()}
-    loss = float(sum(share[1] for share in shares) / sum(share[2] for share in shares))
+    def judge(indexes: Sequence[int]) -> tuple[dict[int, str], float, float]:
+        """The captions, the summed loss, and the tokens that it covers."""
+        seed_generators(indexes[0])
+        with autocast(team.device, dtype):
+            features = feed(np.array(indexes))
+            found = search_memory(model.network, model.network.remember(features), search)
+            objective = CrossEntropy(model, [records[index] for index in indexes], partial(_rows_of, features))
+            loss = objective(np.arange(len(objective.weights)))[0].item()
+        texts = (model.vocabulary.decode(beams[0].tokens) if beams else "" for beams in found)
+        return dict(zip(indexes, texts, strict=True)), loss, objective.weights.sum()
+
+    halving, everything, own = Halving(), range(len(records)), []
+    for start in everything[::_IMAGES_PER_BATCH][team.rank :: team.size]:
+        own += halving.map(judge, everything[start : start + _IMAGES_PER_BATCH])
+
+    pieces = [piece for share in team.gather(own) for piece in share]
+    texts = {index: text for piece in pieces for index, text in piece[0].items()}
+    loss = float(sum(piece[1] for piece in pieces) / sum(piece[2] for piece in pieces))
     if not math.isfinite(loss):
         raise FloatingPointError
     references = {index: record.captions for index, record in enumerate(records)}
