@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import cutline
-from cutline.errors import UsageError
+from cutline.errors import ImageError, UsageError
 from cutline.folder.download import fetch
 from cutline.metrics.scoring import compare
 
@@ -70,3 +70,7 @@ def test_clip_score_equals_a_plain_open_clip_computation(shared, command, monkey
     Path("r.json").write_text(json.dumps([{"image_id": id, "caption": text} for id, text in systems["human"].items()]))
     without_references = command("score", "r.json", "--images", folder, "--json").json()
     assert without_references["scores"] == {"clip_score": pytest.approx(reports["human"]["clip_score"], abs=1e-3)}
+
+    strip = {1: Image.new("RGB", (2001, 1))}
+    with pytest.raises(ImageError, match="2,000 times as long as wide"):
+        cutline.score({1: "a line"}, images=strip, metrics="clip_score")

@@ -11,7 +11,7 @@ from typing import Protocol, TypeVar
 
 from cutline.console import progress
 from cutline.data.features import load_features
-from cutline.data.images import load_image
+from cutline.data.images import load_shrunk
 from cutline.data.records import Record
 from cutline.errors import CutlineError, ImageError
 
@@ -176,7 +176,7 @@ def _load(record: Record) -> int | None:
     if record.features:
         return load_features(record).shape[1]
     if record.image:
-        load_image(record.image, min_size=SMALLEST_DECODE)
+        load_shrunk(record.image, lambda _: None, SMALLEST_DECODE)
     return None
 
 

@@ -3,9 +3,14 @@
 import io
 import os
 import stat
+import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +22,12 @@ from cutline.data.pixels import from_array, to_rgb
 from cutline.errors import ImageError
 
 ImageSource: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
+Shrunk = TypeVar("Shrunk")
 
 MAX_PIXELS = 250_000_000  # A 200-megapixel phone photo has 16,320 × 12,240.
+MAX_SIDE = 1_000_000  # Resizing takes tens of bytes for each pixel of a side, however thin the image.
 
+_LARGE_PIXELS = 32_000_000  # Up to a quarter of a gigabyte while it is decoded.
 _PILLOW_PLUGINS = ("Jpeg", "Png", "WebP", "Gif", "Bmp", "Tiff", "Avif")
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -38,21 +46,29 @@ def load_image(source: ImageSource, min_size: tuple[int, int] | None = None) -> 
 
     With `min_size` (width, height), a JPEG may be decoded at 1/2, 1/4 or 1/8 of its size, but no smaller than that.
     """
+    return load_shrunk(source, lambda image: image, min_size)
+
+
+def load_shrunk(
+    source: ImageSource, shrink: Callable[[Image.Image], Shrunk], min_size: tuple[int, int] | None = None
+) -> Shrunk:
+    """What `shrink` makes of `load_image`'s result. However many threads call this, large files take turns."""
     name = os.fsdecode(source) if isinstance(source, str | os.PathLike) else "image"
     try:
         if isinstance(source, str | os.PathLike):
             with _open_file(name) as file:
-                return _decode(file, min_size)
+                return _from_file(file, shrink, min_size)
         if isinstance(source, bytes | bytearray | memoryview):
-            return _decode(io.BytesIO(source), min_size)
+            return _from_file(io.BytesIO(source), shrink, min_size)
         if isinstance(source, np.ndarray):
             source = from_array(source)
         if not isinstance(source, Image.Image):
             raise ValueError(f"expected a path, bytes, a PIL image or a numpy array, got {type(source).__name__}")
         _check_size(source)
-        image = _upright_rgb(source)
-        return image.copy() if image is source else image
+        image = _upright(*_rgb_and_orientation(source))
+        return shrink(image.copy() if image is source else image)
     except Exception as error:  # On damaged data, decoders raise nearly every kind of exception.
+        traceback.clear_frames(error.__traceback__)  # Or whoever keeps the error would keep the pixels.
         raise ImageError(name, _reason(error)) from error
 
 
@@ -87,18 +103,35 @@ def _open_file(name: str) -> IO[bytes]:
     return path.open("rb")
 
 
-def _decode(file: IO[bytes], min_size: tuple[int, int] | None) -> Image.Image:
+def _from_file(file: IO[bytes], shrink: Callable[[Image.Image], Shrunk], min_size: tuple[int, int] | None) -> Shrunk:
     image = read_header(file)
     _check_size(image)
+    stored = image.width * image.height
     if min_size and image.format in ("JPEG", "MPO"):
         image.draft(None, min_size[::-1] if orientation_of(image) in SIDEWAYS else min_size)
+    # Even reduced, a progressive JPEG holds all its coefficients.
+    if (stored if image.info.get("progressive") else image.width * image.height) <= _LARGE_PIXELS:
+        return shrink(_decode(image))
+    return _large_image_thread(os.getpid()).submit(lambda: shrink(_decode(image))).result()
+
+
+@cache
+def _large_image_thread(process: int) -> ThreadPoolExecutor:
+    """A lock would not do: malloc keeps what a thread frees for that thread. A forked process needs its own."""
+    return ThreadPoolExecutor(1)
+
+
+def _decode(image: ImageFile.ImageFile) -> Image.Image:
     if image.format == "TIFF":  # Pillow applies its own pixel limit to a TIFF only if it has to allocate the pixels.
         tags = image.getexif()
         image.im = Image.new(image.mode, (tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]), None).im
     if image.format == "PNG" and "transparency" in image.info:
         _rescale_colour_key(image)
-    # A plain image over the same pixels, so that neither the file nor the decoder's buffers stay alive.
-    return Image.Image()._new(_upright_rgb(image).im)
+    with closing(image):  # Before turning, whose copy would be the third.
+        rgb, orientation = _rgb_and_orientation(image)
+        # A plain image over the same pixels, so that neither the file nor the decoder's buffers stay alive.
+        rgb = Image.Image()._new(rgb.im)
+    return _upright(rgb, orientation)
 
 
 def read_header(file: IO[bytes]) -> ImageFile.ImageFile:
@@ -135,16 +168,22 @@ def _rescale_colour_key(png: ImageFile.ImageFile) -> None:
 def _check_size(image: Image.Image) -> None:
     if not 0 < image.width * image.height <= MAX_PIXELS:
         raise ValueError(f"{image.width} x {image.height} pixels is outside the limit of 1 to {MAX_PIXELS:,} pixels")
+    if max(image.size) > MAX_SIDE:
+        raise ValueError(f"{image.width} x {image.height} pixels is over the limit of {MAX_SIDE:,} pixels a side")
 
 
-def _upright_rgb(image: Image.Image) -> Image.Image:
+def _rgb_and_orientation(image: Image.Image) -> tuple[Image.Image, int]:
     image.load()  # First, because the TIFF decoder turns the image itself and then drops the tag.
-    turn = _TO_UPRIGHT.get(orientation_of(image))
-    rgb = to_rgb(image)
-    if turn is not None:
-        rgb = rgb.transpose(turn)
+    orientation, rgb = orientation_of(image), to_rgb(image)
     if rgb is not image:
         rgb.info = {}  # With the tag left in, loading the result would turn it again.
+    return rgb, orientation
+
+
+def _upright(rgb: Image.Image, orientation: int) -> Image.Image:
+    if orientation in _TO_UPRIGHT:
+        rgb = rgb.transpose(_TO_UPRIGHT[orientation])
+        rgb.info = {}
     return rgb
 
 

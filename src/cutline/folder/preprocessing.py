@@ -5,21 +5,25 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 from PIL import Image
 
-from cutline.data.images import ImageSource, load_image
+from cutline.data.images import ImageSource, load_image, load_shrunk
 from cutline.folder.config import Preprocessing
 
 
 def to_pixels(source: ImageSource, preprocessing: Preprocessing) -> np.ndarray:
     """(height, width, 3) uint8. Normalisation is the backbone's first step, so every engine shares it."""
-    return resized(load_for(source, preprocessing), preprocessing)
+    return load_shrunk(source, lambda image: resized(image, preprocessing), _decoded_size(preprocessing))
 
 
 def load_for(source: ImageSource, preprocessing: Preprocessing) -> Image.Image:
+    return load_image(source, _decoded_size(preprocessing))
+
+
+def _decoded_size(preprocessing: Preprocessing) -> tuple[int, int] | None:
     width, height = preprocessing.width, preprocessing.height
     if preprocessing.fit == "sides":  # Either side may turn out to be the longer one.
         width = height = max(width, height)
     # Reduced decoding blurs a little. Stopping well above the final size leaves the detail to the resize.
-    return load_image(source, (width * 3 // 2, height * 3 // 2) if preprocessing.reduced_decoding else None)
+    return (width * 3 // 2, height * 3 // 2) if preprocessing.reduced_decoding else None
 
 
 def resized(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:

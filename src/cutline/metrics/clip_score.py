@@ -7,21 +7,19 @@ from typing import Any
 import numpy as np
 import open_clip
 import torch
-from safetensors.torch import load_file
+from PIL import Image
 from torch.nn.functional import normalize
 
 from cutline.console import progress
-from cutline.data.images import load_image
+from cutline.data.images import load_shrunk
 from cutline.data.results import count_with_examples
 from cutline.errors import CutlineError
-from cutline.files import sha256_of
-from cutline.folder.config import HubFile
 from cutline.folder.download import fetch
 from cutline.metrics.arrays import Array, starts_of
 from cutline.metrics.inputs import Captions
 from cutline.metrics.statistics import Statistics, averaged, ratio
 from cutline.model.devices import choose_device
-from cutline.model.text_tower import TextTower
+from cutline.model.text_tower import TextEncoder, load_part
 
 _ARCHITECTURE = "ViT-B-32-quickgelu"  # Plain "ViT-B-32" takes the same weights and applies the wrong activation.
 _WEIGHTS = "timm/vit_base_patch32_clip_224.openai", "open_clip_model.safetensors"
@@ -29,6 +27,7 @@ _PROMPT = "A photo depicts "
 _WEIGHT = 2.5
 _IMAGES_PER_BATCH = 32
 _CONTEXT = 77
+_MOST_ASPECT = 2000  # CLIP enlarges the shorter side to 224 before it crops, which at this shape takes 400 MB.
 
 
 def clip_score(captions: Captions, images: Mapping[str, Any], device: str, notes: list[str]) -> Statistics:
@@ -68,18 +67,24 @@ class _Clip:
     """Unit-length embeddings."""
 
     def __init__(self, device: torch.device) -> None:
-        path, network = fetch(*_WEIGHTS), open_clip.CLIP(**open_clip.get_model_config(_ARCHITECTURE))
-        network.load_state_dict(load_file(path))
-        self._image_tower = network.visual.eval().to(device)
-        self._text_tower = TextTower(HubFile(*_WEIGHTS, sha256_of(path)), device, torch.float32)
+        path = fetch(*_WEIGHTS)
+        with torch.device("meta"):  # Only the image tower is kept, and it needs no random start.
+            self._image_tower = open_clip.CLIP(**open_clip.get_model_config(_ARCHITECTURE)).visual.eval()
+        load_part(self._image_tower.to_empty(device=device), path, "visual.")
+        self._text_tower = TextEncoder(_ARCHITECTURE, path, device, torch.float32)
         self._prepare = open_clip.image_transform(self._image_tower.image_size, is_train=False)
         self._device = device
         self.cut = 0  # Texts that were too long.
 
     @torch.inference_mode()
     def embed_images(self, sources: list[Any]) -> Array:
-        pixels = torch.stack([self._prepare(load_image(source)) for source in sources])
+        pixels = torch.stack([load_shrunk(source, self._cropped) for source in sources])
         return normalize(self._image_tower(pixels.to(self._device))).cpu().numpy()
+
+    def _cropped(self, image: Image.Image) -> torch.Tensor:
+        if max(image.size) > _MOST_ASPECT * min(image.size):
+            raise ValueError(f"CLIPScore takes images up to {_MOST_ASPECT:,} times as long as wide: crop it")
+        return self._prepare(image)
 
     @torch.inference_mode()
     def embed_texts(self, texts: list[str]) -> Array:

@@ -1,6 +1,7 @@
 """CLIP's text tower, which embeds captions in the space of the summary stream."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import open_clip
 import torch
@@ -30,19 +31,23 @@ def embedder_of(weights: HubFile) -> Embedder:
     return Embedder(weights, open_clip.get_model_config(open_clip_name(weights))["embed_dim"])
 
 
-class TextTower:
-    def __init__(self, weights: HubFile | None, device: torch.device, dtype: torch.dtype) -> None:
-        if not weights:
-            raise CutlineError(_NEEDS_CLIP)
-        name = open_clip_name(weights)
+def load_part(part: torch.nn.Module, file: Path, prefix: str = "") -> None:
+    """Read one tower's weights, and not the other's."""
+    with safe_open(file, "pt") as weights:
+        part.load_state_dict({key: weights.get_tensor(prefix + key) for key in part.state_dict()})
+
+
+class TextEncoder:
+    """The text tower of the open_clip architecture `name`, from a file that is taken as it is."""
+
+    def __init__(self, name: str, file: Path, device: torch.device, dtype: torch.dtype) -> None:
         config = open_clip.get_model_config(name)
         activation = open_clip.transformer.QuickGELU if config.get("quick_gelu") else torch.nn.GELU
         self.tokenize = open_clip.get_tokenizer(name)
         self.network = open_clip.transformer.TextTransformer(
             **config["text_cfg"], output_dim=config["embed_dim"], act_layer=activation
         )
-        with safe_open(fetch_checked(weights), "pt") as file:
-            self.network.load_state_dict({key: file.get_tensor(key) for key in self.network.state_dict()})
+        load_part(self.network, file)
         self.network.eval().to(device, dtype)
         self.device, self.width = device, config["embed_dim"]
 
@@ -56,3 +61,12 @@ class TextTower:
             for rows in (lengths == length).nonzero()[:, 0].split(_TOKENS_PER_BATCH // length):
                 embeddings[rows] = self.network(tokens[rows, :length].to(self.device)).float().cpu()
         return embeddings
+
+
+class TextTower(TextEncoder):
+    """The one that a model's config names, checked against the checksum there."""
+
+    def __init__(self, weights: HubFile | None, device: torch.device, dtype: torch.dtype) -> None:
+        if not weights:
+            raise CutlineError(_NEEDS_CLIP)
+        super().__init__(open_clip_name(weights), fetch_checked(weights), device, dtype)

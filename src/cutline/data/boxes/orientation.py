@@ -7,7 +7,7 @@ import numpy as np
 
 from cutline.data.boxes.records import BoxRecord
 from cutline.data.checks import SMALLEST_DECODE
-from cutline.data.images import SIDEWAYS, load_image, orientation_of, read_header
+from cutline.data.images import SIDEWAYS, load_shrunk, orientation_of, read_header
 from cutline.errors import ImageError
 
 _FLIPS_X, _FLIPS_Y = (2, 3, 6, 7), (3, 4, 7, 8)  # EXIF orientations, after a sideways one has swapped x and y.
@@ -15,7 +15,7 @@ _FLIPS_X, _FLIPS_Y = (2, 3, 6, 7), (3, 4, 7, 8)  # EXIF orientations, after a si
 
 def upright(record: BoxRecord) -> BoxRecord:
     """Decode the image and turn the boxes with it if they were drawn on its stored pixels. Raises ImageError."""
-    width, height = load_image(record.image, min_size=SMALLEST_DECODE).size
+    width, height = load_shrunk(record.image, lambda image: image.size, SMALLEST_DECODE)
     if record.size:  # Drawn on the upright image, unless the annotated size has the sides the other way round.
         annotated = math.log(record.size[0]) - math.log(record.size[1])
         if abs(annotated + math.log(width / height)) >= abs(annotated) / 2:
