@@ -155,7 +155,7 @@ def test_parquet_shards_with_images_inside(home, picture):
 
 def test_limits(write, monkeypatch):
     monkeypatch.setattr(sources, "MAX_LINE_CHARACTERS", 20)
-    monkeypatch.setattr(objects, "MAX_JSON_BYTES", 20)
+    monkeypatch.setattr(objects, "MAX_DOCUMENT_BYTES", 20)
     with pytest.raises(CutlineError, match="line 2 is over the limit"):
         read_annotations(write("a.csv", CLEAN))
     with pytest.raises(CutlineError, match="save it as JSONL"):

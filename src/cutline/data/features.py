@@ -33,11 +33,15 @@ def load_features(record: Record) -> NDArray[np.float32]:
             raise ValueError(f"no features for image {record.id}")
         if features.ndim < 2 or features.size == 0:
             raise ValueError(f"expected an array of (regions, width), found the shape {features.shape}")
+        if features.dtype.kind not in "fiub":
+            raise ValueError(f"expected real numbers, found {features.dtype}")
+        with np.errstate(over="ignore"):
+            features = features.astype(np.float32)
         if not np.isfinite(features).all():
-            raise ValueError("some values are not finite")
+            raise ValueError("some values are not finite, or too large for float32")
     except Exception as error:  # numpy, zipfile and zlib each have their own exceptions for a damaged file.
         raise ImageError(str(record.features), getattr(error, "strerror", None) or str(error)) from error
-    return features.reshape(-1, features.shape[-1]).astype(np.float32)  # A grid's cells count as regions.
+    return features.reshape(-1, features.shape[-1])  # A grid's cells count as regions.
 
 
 def is_features_tsv(path: Path) -> bool:

@@ -12,12 +12,14 @@ from cutline.data.image_files import coco_id_in, is_image_name
 from cutline.data.records import Record
 from cutline.data.splits import split_named
 from cutline.data.tables import Row, read_table
+from cutline.data.tables.sources import fitting_memory
 from cutline.errors import CutlineError
 
 
 def read_results(path: Path) -> tuple[list[Row], list[Row]]:
     """The rows with a caption, and those that tell of an image that could not be captioned."""
-    rows = list(read_table(path))
+    with fitting_memory(path):
+        rows = list(read_table(path))
     captioned = [row for row in rows if not row.failed]
     if not captioned:
         raise CutlineError(f"{path} holds no captions")

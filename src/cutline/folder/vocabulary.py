@@ -31,6 +31,10 @@ class Vocabulary(ABC):
         from cutline.folder.words import Words
 
         tokenizer = Tokenizer.from_buffer(text.encode())
+        if not (tokenizer.normalizer and tokenizer.pre_tokenizer):
+            raise ValueError("it lacks its normalizer or its pre_tokenizer")
+        if sorted(tokenizer.get_vocab().values()) != list(range(tokenizer.get_vocab_size())):
+            raise ValueError("its tokens are not numbered from 0, each with a number of its own")
         return Words(tokenizer) if isinstance(tokenizer.model, models.WordLevel) else BytePairs(tokenizer)
 
     @abstractmethod
@@ -50,7 +54,8 @@ class Vocabulary(ABC):
         return str(self._tokenizer.to_str())
 
     def encode(self, captions: Sequence[str]) -> list[list[int]]:
-        return [encoding.ids for encoding in self._tokenizer.encode_batch_fast(captions)]
+        whole = [caption.encode(errors="replace").decode() for caption in captions]  # No lone surrogates.
+        return [encoding.ids for encoding in self._tokenizer.encode_batch_fast(whole)]
 
     def count(self, captions: Sequence[str]) -> list[int]:
         """The tokens that each caption takes, its end token included."""

@@ -23,6 +23,8 @@ class Words(Vocabulary):
     def __init__(self, tokenizer: Tokenizer) -> None:
         super().__init__(tokenizer, START, END)
         self.unknown, self.padding = self._required(UNKNOWN), self._required(PADDING)
+        if tokenizer.model.unk_token != UNKNOWN:
+            raise ValueError(f"its unk_token is not {UNKNOWN}")
 
     @classmethod
     def of(cls, words: Sequence[str]) -> Self:

@@ -12,6 +12,7 @@ from cutline.data.annotations.sidecars import find_sidecars, sidecar_entries
 from cutline.data.records import Record
 from cutline.data.splits import split_named
 from cutline.data.tables.columns import is_url
+from cutline.data.tables.sources import fitting_memory
 from cutline.errors import CutlineError
 
 __all__ = ["read_annotations"]
@@ -26,10 +27,11 @@ def read_annotations(path: Path, images: Path | None = None, *, locate: bool = T
     """
     try:
         require_images(images)
-        if path.is_dir():
-            entries = _folder_entries(path, images)
-        else:
-            entries = _joined({path: None}, path.parent, images) if locate else file_entries(path)
+        with fitting_memory(path):
+            if path.is_dir():
+                entries = _folder_entries(path, images)
+            else:
+                entries = _joined({path: None}, path.parent, images) if locate else file_entries(path)
     except OSError as error:
         raise CutlineError(f"cannot read {error.filename or path}: {error.strerror or error}") from error
     if not any(entry.captions for entry in entries):

@@ -27,6 +27,8 @@ def coco_entries(document: dict[str, Any], path: Path) -> list[Entry]:
             if listed:
                 raise CutlineError(f"{origin}: its image_id {key} is not among the images: add the image or drop it")
             entries[key] = Entry(key, f"{file}, image {key}", _file_name(annotation, origin))
+        elif not listed and entries[key].name and (name := _file_name(annotation, origin)):
+            entries[key].require_name(name, origin)
         if not (annotation.get("is_rejected") or annotation.get("is_precanned")):  # VizWiz: spam, and a stock phrase.
             entries[key].captions.append(text_under(annotation, "caption", origin))
     return list(entries.values())
@@ -40,8 +42,7 @@ def image_entries(document: dict[str, Any], path: Path) -> dict[str, Entry]:
         origin = f"{file}, entry {number} of images"
         key, name = text_under(image, "id", origin), _file_name(image, origin)
         entry = entries.setdefault(key, Entry(key, f"{file}, image {key}", name))
-        if entry.name != name:
-            raise CutlineError(f"{origin}: the id {key} belongs to both {entry.name} and {name}")
+        entry.require_name(name, origin)
         for detail in ("split", "group", "domain"):
             if detail in image:
                 entry.note(detail, optional_text(image, detail, origin), origin)

@@ -42,6 +42,11 @@ class Entry:
             features_offset=self.features_offset,
         )
 
+    def require_name(self, name: str | None, origin: str) -> None:
+        """Another mention of this id must mean the same image, or its captions would go to the wrong one."""
+        if name != self.name:
+            raise CutlineError(f"{origin}: the id {self.id} belongs to both {self.name} and {name}")
+
     def note(self, detail: str, value: str | None, origin: str) -> None:
         """Set the split, group or domain, on which all mentions of an image must agree."""
         if value is None:

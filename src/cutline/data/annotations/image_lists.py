@@ -12,6 +12,7 @@ from cutline.data.annotations.locations import locate_files
 from cutline.data.splits import select_split
 from cutline.data.tables.columns import cell_text
 from cutline.data.tables.objects import object_rows, read_json
+from cutline.data.tables.sources import fitting_memory
 from cutline.errors import CutlineError
 
 
@@ -27,7 +28,8 @@ def read_image_list(
 ) -> tuple[list[ListedImage], str | None]:
     """Each image of a split once, in file order, and the split's name as `select_split` gives it."""
     require_images(images)
-    entries, ids = _entries_and_ids(read_json(path), path)
+    with fitting_memory(path):
+        entries, ids = _entries_and_ids(read_json(path), path)
     if not entries:
         raise CutlineError(
             f"{path} lists no images: it needs 'images' with 'id' and 'file_name' as in COCO, "
@@ -41,7 +43,7 @@ def read_image_list(
             f"found none of the images that {path} lists, such as {entries[0].name or entries[0].id!r}: "
             "give their folder with --images"
         )
-    numbers = {cell_text(id): int(id) for id in ids if isinstance(id, int | float) and id % 1 == 0}
+    numbers = {cell_text(id): int(id) for id in ids if type(id) in (int, float) and id % 1 == 0}
     home = images or path.parent
     listed = [ListedImage(numbers.get(one.id, one.id), one.name, one.image or home / one.id) for one in entries]
     return listed, split_name

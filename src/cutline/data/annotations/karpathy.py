@@ -20,6 +20,7 @@ def karpathy_entries(document: dict[str, Any], path: Path) -> list[Entry]:
         name = f"{folder}/{name}" if folder else name
         key = optional_text(image, "cocoid", origin) or name  # Results files use COCO's id; `imgid` only counts.
         entry = entries.setdefault(key, Entry(key, origin, name))
+        entry.require_name(name, origin)
         entry.note("split", optional_text(image, "split", origin), origin)
         entry.captions += (_sentence(sentence, origin) for sentence in objects_under(image, "sentences", origin))
     return list(entries.values())
@@ -27,5 +28,5 @@ def karpathy_entries(document: dict[str, Any], path: Path) -> list[Entry]:
 
 def _sentence(sentence: dict[str, Any], origin: str) -> str:
     if "raw" not in sentence and isinstance(tokens := sentence.get("tokens"), list):
-        return " ".join(map(str, tokens))
+        return " ".join(text_under({"tokens": token}, "tokens", f"{origin}: a sentence") for token in tokens)
     return text_under(sentence, "raw", f"{origin}: a sentence")

@@ -19,6 +19,7 @@ from cutline.data.tables.columns import is_url
 _IMAGE_FOLDER = re.compile(r"image|img|photo|picture|flicke?r\d+k|wikiart|^feat|^vg_100k", re.IGNORECASE)
 _PLAIN_WORD = re.compile(r"(image|img|photo|picture|feat|feature)s?|flicke?r|k|wikiart|coco|vg|dataset", re.IGNORECASE)
 _MAX_KEPT_PARTS = 4  # Of a path from another machine.
+_LONGEST_PATH = 4096  # Each folder on the way keeps its own path, so "../" without end would take quadratic memory.
 _NUMBERED_DOWNLOAD = re.compile(r"\d+_(\d+)")  # The row, then the CRC-32 of the URL.
 
 
@@ -53,6 +54,8 @@ class Folder:
         return self._children[name]
 
     def find(self, name: str) -> Path | None:
+        if len(name) > _LONGEST_PATH:
+            return None
         folder, (*parents, last) = self, name.split("/")
         for parent in parents:
             if (spelled := folder._spelling(parent)) is None:

@@ -1,8 +1,9 @@
 """COCO instances, and the data sets that borrow the format, such as Objects365."""
 
 from pathlib import Path
+from typing import Annotated
 
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 from cutline.data.boxes.collecting import Collector, Picture, Reading
 from cutline.data.boxes.documents import Id, Side, decoded, read_document
@@ -36,7 +37,7 @@ class _Owned(Struct, gc=False):
 class _Annotation(_Owned, gc=False):
     category_id: Id
     bbox: tuple[float, float, float, float]
-    iscrowd: bool | None = None
+    iscrowd: bool | Annotated[float, Meta(ge=0, le=1, multiple_of=1)] | None = None
 
 
 def read_coco(path: Path, reading: Reading) -> Collector:

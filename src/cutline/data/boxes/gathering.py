@@ -13,6 +13,7 @@ from cutline.data.boxes.records import BoxData, BoxRecord
 from cutline.data.checks import CheckReport, counted, readable
 from cutline.data.records import Record
 from cutline.data.splits import splits_of_files, val_count
+from cutline.data.tables.sources import fitting_memory
 from cutline.errors import CutlineError
 
 
@@ -33,7 +34,8 @@ def gather_boxes(
     excluded = {path: excluded_images(path, images) for path in exclude}  # First, since they are quick to read.
     reading = Reading(images)
     report = reading.report
-    offered, given, test = _read_parts(sources, val, reading)
+    with fitting_memory(", ".join(map(str, sources))):
+        offered, given, test = _read_parts(sources, val, reading)
 
     notes = [f"Left out {counted(len(test), 'image')} of the data's held-out part."] if test else []
     barred: set[BoxRecord] = set()

@@ -1,16 +1,15 @@
 """Reading a list of class or attribute names."""
 
-import json
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from cutline.data.boxes.labels import require_distinct
 from cutline.data.tables.delimited import SEPARATORS
-from cutline.data.tables.objects import read_json
-from cutline.data.tables.sources import Kind, kind_of, numbered_lines, open_text
+from cutline.data.tables.objects import once_each, read_json
+from cutline.data.tables.sources import Kind, kind_of, numbered_lines
 from cutline.errors import CutlineError
 
+_ID_DIGITS = 100  # Python refuses to read a number of thousands.
 _FORMS = "give one name on each line, a JSON list of names, or a JSON map between names and whole numbers"
 
 
@@ -30,20 +29,12 @@ def read_label_list(path: Path, *, attributes: bool = False) -> tuple[str, ...]:
 
 
 def _json_names(path: Path, kind: str) -> list[Any]:
-    def once_each(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
-        for key, count in Counter(key for key, _ in pairs).most_common(1):
-            if count > 1:
-                raise CutlineError(f"{path} repeats {key!r}: give each name one id, and each id one name")
-        return dict(pairs)
-
-    if isinstance(document := read_json(path), dict):
-        with open_text(path) as file:  # Again, since a plain parse keeps only the last of two equal keys.
-            document = json.load(file, object_pairs_hook=once_each, strict=False)
+    if isinstance(document := read_json(path, distinct_keys=True), dict):
         document = document.get(f"{kind}_to_idx", document.get(f"idx_to_{kind}", document))
     if not isinstance(document, dict):
         return document if isinstance(document, list) else []
     for pairs in ([(number, name) for name, number in document.items()], document.items()):
-        if all(str(number).isdecimal() for number, _ in pairs):
-            by_id = once_each([(int(number), name) for number, name in pairs])
+        if all(str(number).isdecimal() and len(str(number)) <= _ID_DIGITS for number, _ in pairs):
+            by_id = once_each(path, [(int(number), name) for number, name in pairs])
             return [by_id[number] for number in sorted(by_id)]
     return []

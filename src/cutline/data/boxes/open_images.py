@@ -44,6 +44,8 @@ def read_open_images(path: Path, header: Header, reading: Reading) -> Collector:
         cells = line_cells(line, header.separator)
         try:
             key, label, left, top, right, bottom = pick(cells)
+            if header.separator != ",":  # These are fractions, so a comma can only be a decimal one.
+                left, top, right, bottom = (side.replace(",", ".") for side in (left, top, right, bottom))
             corners = float(left), float(top), float(right), float(bottom)
             if (name := names.get(label.strip())) is None:
                 raise ValueError(f"the class descriptions do not name {label!r}")

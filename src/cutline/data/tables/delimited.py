@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cutline.data.spreadsheet import unescape_cell
 from cutline.data.tables.columns import Columns, Row, names_image_file
-from cutline.data.tables.headers import TOP_ROWS, find_layout
+from cutline.data.tables.headers import MAX_COLUMNS, TOP_ROWS, find_layout
 from cutline.data.tables.sources import numbered_lines
 from cutline.errors import CutlineError
 
@@ -19,14 +19,14 @@ SEPARATORS = "\t,;|"
 
 _LIST = re.compile(r"""\[\s*["'].*["']\s*\]""", re.DOTALL)
 _COMMALESS_ITEMS = re.compile(r"""["']\s+["']""")
-_NUMBER_AND_CAPTION = re.compile(r"(\d+)\s+(.+)")
+_NUMBER_AND_CAPTION = re.compile(r"(\d+)\s++(.+)")
 
 
 def delimited_rows(path: Path) -> Iterator[Row]:
     source = f"{path}, line"
     filled = ((number, line) for number, line in numbered_lines(path) if line.strip(SEPARATORS + ' "\r\n'))
     top = list(islice(filled, TOP_ROWS))
-    readings = {separator: [(n, line_cells(line, separator)) for n, line in top] for separator in SEPARATORS}
+    readings = {mark: [(n, line_cells(line, mark)[: MAX_COLUMNS + 1]) for n, line in top] for mark in SEPARATORS}
     separator, columns, first_number = find_layout(readings, source)
 
     header = list(columns.names)
@@ -59,9 +59,12 @@ def line_cells(line: str, separator: str) -> list[str]:
 
 def _parse(lines: Iterator[tuple[int, str]], separator: str, source: str) -> Iterator[tuple[int, str, list[str]]]:
     """The number, first line and cells of each row."""
+    searched_to = 0  # Lines above this one were read in a vain search for a closing quote. Another would be as vain.
     while entry := next(lines, None):
         number, line = entry
-        if line.count('"') % 2:  # A quoted cell that holds a line break, or a stray quote.
+        if len(line) > csv.field_size_limit() and '"' in line:
+            _refuse_long_cell(line, separator, f"{source} {number}")
+        if line.count('"') % 2 and number >= searched_to:  # A quoted cell that holds a line break, or a stray quote.
             lines, ahead = tee(lines)
             texts = chain([line], (text for _, text in ahead))
             reader = csv.reader(texts, delimiter=separator, skipinitialspace=True, strict=True)
@@ -77,7 +80,19 @@ def _parse(lines: Iterator[tuple[int, str]], separator: str, source: str) -> Ite
                 continue
             if separator in ",;":  # Tab and pipe files often have no quoting at all.
                 raise CutlineError(f'{source} {number}: a quote (") is never closed: close it or remove it')
+            searched_to = number + further_lines
         yield number, line, line_cells(line, separator)
+
+
+def _refuse_long_cell(line: str, separator: str, origin: str) -> None:
+    """The csv module gives up on such a cell, and the row's quotes would then pass for text."""
+    try:
+        next(csv.reader([line.rstrip()], delimiter=separator, skipinitialspace=True))
+    except csv.Error as error:
+        raise CutlineError(
+            f"{origin} has a cell over the limit of {csv.field_size_limit():,} characters for a row with quotes: "
+            "delete that column, or save the table as JSONL"
+        ) from error
 
 
 def _holds_a_row(cell: str, separator: str) -> bool:

@@ -24,9 +24,9 @@ def find_layout(readings: Mapping[str, Top], source: str) -> Layout:
         layouts = [Layout(separator, *found) for separator, top in readings.items() if (found := find(top))]
         if layouts:
             layout = min(layouts, key=lambda layout: (layout.first_number, -len(layout.columns.names)))
-            layout.columns.require_captions(f"{source} {layout.first_number - 1}")
             if len(layout.columns.names) > MAX_COLUMNS:
                 raise CutlineError(f"{source} {layout.first_number - 1} is over the limit of {MAX_COLUMNS:,} columns")
+            layout.columns.require_captions(f"{source} {layout.first_number - 1}")
             return layout
     raise CutlineError(
         f"{source}s 1 to {TOP_ROWS} hold no header that names captions: start the table with the column names "

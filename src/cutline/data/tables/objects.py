@@ -1,23 +1,32 @@
 """Tables written as JSON: an object on each line, a list of objects, or a map from images to captions."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cutline.data.image_files import is_image_name
 from cutline.data.tables.columns import Row, columns_named
-from cutline.data.tables.sources import numbered_lines, open_text
+from cutline.data.tables.sources import MAX_DOCUMENT_BYTES, numbered_lines, open_text, text_exceeds
 from cutline.errors import CutlineError
 
-MAX_JSON_BYTES = 2 * 1024**3  # Parsed whole. Karpathy's file for all of COCO has 0.14 GB.
 
-
-def read_json(path: Path) -> Any:
+def read_json(path: Path, *, distinct_keys: bool = False) -> Any:
+    """Of two equal keys only the last is kept, unless `distinct_keys`, which is slower, refuses them."""
     with open_text(path) as file:
-        if path.stat().st_size > MAX_JSON_BYTES or len(text := file.read(MAX_JSON_BYTES + 1)) > MAX_JSON_BYTES:
+        if text_exceeds(path, MAX_DOCUMENT_BYTES):
             raise CutlineError(f"{path} is over the limit of 2 GB for JSON: save it as JSONL, an object on each line")
-    return _parsed(text, path, 1)
+        text = file.read()
+    return _parsed(text, path, 1, partial(once_each, path) if distinct_keys else None)
+
+
+def once_each(path: Path, pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    if len(mapping := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise CutlineError(f"{path} repeats {key!r}: give each key once, with all that belongs to it")
+    return mapping
 
 
 def jsonl_rows(path: Path) -> Iterator[Row]:
@@ -42,7 +51,7 @@ def document_rows(document: Any, path: Path) -> Iterator[Row]:
         )
     entries = (
         {"image_id": key, **(value if isinstance(value, dict) else {"caption": value})}
-        for key, value in document.items()
+        for key, value in read_json(path, distinct_keys=True).items()
     )
     return object_rows(enumerate(entries, 1), source)
 
@@ -59,9 +68,9 @@ def object_rows(objects: Iterable[tuple[int, Any]], source: str) -> Iterator[Row
         yield columns.row(cells, source, number)
 
 
-def _parsed(text: str, path: Path, first_line: int) -> Any:
+def _parsed(text: str, path: Path, first_line: int, to_object: Callable[[Any], Any] | None = None) -> Any:
     try:
-        return json.loads(text, strict=False)
+        return json.loads(text, strict=False, object_pairs_hook=to_object)
     except json.JSONDecodeError as error:
         place = f"line {first_line + error.lineno - 1}, column {error.colno}"
         raise CutlineError(f"{path}, {place} is not valid JSON: {error.msg}") from error

@@ -5,6 +5,9 @@ import gzip
 import json
 import mmap
 import re
+import shutil
+import tempfile
+import traceback
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +19,7 @@ from typing import IO
 from cutline.errors import CutlineError
 
 MAX_LINE_CHARACTERS = 10_000_000
+MAX_DOCUMENT_BYTES = 2 * 1024**3  # For JSON and xlsx, unzipped. Karpathy's file for all of COCO has 0.14 GB.
 
 _JSON_START = re.compile(r'\{\s*(?:["\'}]|$)|\[\s*(?:[{\["\]]|$)')
 
@@ -37,11 +41,36 @@ def open_text(path: Path) -> Iterator[IO[str]]:
 
 
 def mapped_text(path: Path) -> memoryview:
-    """The bytes of UTF-8 text that is not empty. Unless zipped they stay on disk, so the size does not matter."""
-    with _explaining(path), path.open("rb") as file:
-        mapped = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        text = memoryview(gzip.decompress(mapped)) if is_zipped(path) else mapped
+    """The bytes of UTF-8 text that is not empty. They stay on disk, so the size does not matter."""
+    with _explaining(path), _unzipped(path) if is_zipped(path) else path.open("rb") as file:
+        text = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     return text[3:] if text[:3] == codecs.BOM_UTF8 else text
+
+
+@contextmanager
+def _unzipped(path: Path) -> Iterator[IO[bytes]]:
+    with gzip.open(path) as zipped, tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(zipped, copy)
+        copy.flush()
+        yield copy
+
+
+def text_exceeds(path: Path, size: int) -> bool:
+    """Whether a file has more than `size` bytes once unzipped. None of them is kept."""
+    if not is_zipped(path):
+        return path.stat().st_size > size
+    with _explaining(path), gzip.open(path) as file:
+        return any(file.tell() > size for _ in iter(lambda: file.read(2**16), b""))
+
+
+@contextmanager
+def fitting_memory(source: object) -> Iterator[None]:
+    """Name the data if reading it uses up the memory."""
+    try:
+        yield
+    except MemoryError as error:
+        traceback.clear_frames(error.__traceback__)  # They hold what was read, and the message needs room.
+        raise CutlineError(f"not enough memory to read {source}: use a part of it, or more memory") from error
 
 
 def is_zipped(path: Path) -> bool:
