@@ -169,3 +169,14 @@ def test_fused_attention_gives_swins_maps_and_gradients(fused):
     expected = results()
     fused()
     torch.testing.assert_close(results(), expected)
+
+
+def test_fused_attention_gives_the_streams_and_the_decoders_results(fused):
+    def scores():
+        model = tiny_model(**FUSIONS["released"])
+        found = search_memory(model.network, remembered(model, 3), search_of(model, top=3))
+        return [beam.log_prob for row in found for beam in row]
+
+    expected = scores()
+    fused()
+    assert scores() == pytest.approx(expected, abs=1e-4)
