@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from huggingface_hub import try_to_load_from_cache
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import linear, normalize
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 from transformers.utils import logging
 
@@ -65,6 +67,11 @@ def _compare(candidate: Tensor, reference: Tensor) -> tuple[float, float, float]
     return 2 * precision * recall / (precision + recall or 1), precision, recall
 
 
+def _onednn_linear(layer: torch.nn.Linear, inputs: Tensor) -> Tensor:
+    """Nine tenths of the time goes here, and torch's own float32 product runs at half speed on AMD's CPUs."""
+    return linear(inputs.to_mkldnn(), layer.weight, layer.bias).to_dense()
+
+
 @contextmanager
 def _quiet(bars: bool = False) -> Iterator[None]:
     """transformers would warn of the layers that are left out on purpose."""
@@ -95,6 +102,10 @@ class _Encoder:
         except (OSError, ValueError) as error:
             raise CutlineError(f"cannot load {model} for BERTScore: {str(error).strip().splitlines()[0]}") from error
         self._network.eval().to(device, torch.float32)
+        if device.type == "cpu" and torch.backends.mkldnn.is_available():
+            for module in self._network.modules():
+                if type(module) is torch.nn.Linear:
+                    module.forward = partial(_onednn_linear, module)  # type: ignore[method-assign]
         self._space = " " if "roberta" in self._network.config.model_type else ""  # Its BPE expects one before a word.
         self.limit = min(self._tokenizer.model_max_length, _MAX_TOKENS)
         self.cut = 0  # Texts that were too long.
@@ -113,13 +124,17 @@ class _Encoder:
     @torch.inference_mode()
     def embed(self, texts: Sequence[str]) -> dict[str, Tensor]:
         """(tokens, channels) unit vectors for each text."""
-        distinct = sorted(set(texts), key=lambda text: (len(text), text))
+        distinct = sorted(set(texts))
+        stripped = (text.encode(errors="replace").decode().strip() for text in distinct)  # No lone surrogates.
+        spaced = {text: plain and self._space + plain for text, plain in zip(distinct, stripped, strict=True)}
+        limits: dict[str, Any] = {"truncation": True, "max_length": self.limit}
+        ids = self._tokenizer(list(spaced.values()), **limits)["input_ids"]
+        lengths = dict(zip(distinct, map(len, ids), strict=True))
+        distinct.sort(key=lengths.__getitem__)  # Padding costs as much as text.
         vectors: dict[str, Tensor] = {}
         for start in range(0, len(distinct), _TEXTS_PER_BATCH):
             batch = distinct[start : start + _TEXTS_PER_BATCH]
-            stripped = [text.encode(errors="replace").decode().strip() for text in batch]  # No lone surrogates.
-            spaced = [text and self._space + text for text in stripped]
-            inputs = self._tokenizer(spaced, padding=True, truncation=True, max_length=self.limit, return_tensors="pt")
+            inputs = self._tokenizer([spaced[text] for text in batch], padding=True, return_tensors="pt", **limits)
             self.cut += sum(bool(encoding.overflowing) for encoding in inputs.encodings)
             is_token = inputs["attention_mask"].bool()
             states = normalize(self._network(**inputs.to(self._network.device)).last_hidden_state, dim=-1).cpu()
