@@ -1,5 +1,6 @@
-"""Where caches live, and writing files so that they appear whole or not at all."""
+"""Writing files so that they appear whole or not at all, and by one run at a time."""
 
+import errno
 import io
 import os
 import shutil
@@ -9,14 +10,41 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from cutline.errors import CutlineError
 
-def cache_folder(name: str) -> Path:
-    """A folder of cutline's cache, created on demand. CUTLINE_CACHE moves the whole cache."""
+NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+_PARTIALS = f".{'[0-9a-f]' * 12}.partial"  # Other programs end names in .partial too.
+
+
+def cache_path(name: str) -> Path:
+    """A folder of cutline's cache. CUTLINE_CACHE moves the whole cache."""
     from platformdirs import user_cache_path
 
-    folder = Path(os.environ.get("CUTLINE_CACHE") or user_cache_path("cutline")) / name
-    folder.mkdir(parents=True, exist_ok=True)
+    return Path(os.environ.get("CUTLINE_CACHE") or user_cache_path("cutline")) / name
+
+
+def cache_folder(name: str) -> Path:
+    """The same, created on demand."""
+    folder = cache_path(name)
+    with writing_cache(folder):
+        folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+@contextmanager
+def writing_cache(folder: Path) -> Iterator[None]:
+    """The user never named this folder, so a failure to write in it says what it is, and how to move it."""
+    try:
+        yield
+    except OSError as error:
+        place = Path(error.filename or folder)
+        if not (place.is_relative_to(folder) or folder.is_relative_to(place)):
+            raise
+        raise CutlineError(
+            f"cannot write to the cache in {folder} ({error.strerror or error}); "
+            "set CUTLINE_CACHE to a folder that can be written and has space"
+        ) from error
 
 
 def sha256_of(source: Path | bytes) -> str:
@@ -31,28 +59,79 @@ def key_of(*parts: object) -> str:
     return sha256_of(repr(parts).encode(errors="backslashreplace"))[:24]
 
 
+def stamp_of(file: Path) -> tuple[int, int, int]:
+    """It changes when the file is written or replaced."""
+    status = file.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
 @contextmanager
-def written_aside(target: Path) -> Iterator[Path]:
-    """Yield a path to write a file or make a folder at. It becomes `target` only if the block succeeds."""
-    aside = target.with_name(f".{uuid.uuid4().hex[:12]}.partial")
+def locked(lock: Path, refusal: str | None = None) -> Iterator[None]:
+    """Wait for the run that holds `lock`, or with a `refusal` fail at once."""
+    from filelock import FileLock, Timeout  # Slow to import.
+
     try:
-        yield aside
-        # Two runs may fill one cache folder at once. Both made the same thing, so the first one stands.
-        if not (aside.is_dir() and target.is_dir()):
-            aside.replace(target)
-    finally:
-        _remove(aside)
+        held = FileLock(lock).acquire(blocking=refusal is None)
+    except Timeout:
+        raise CutlineError(refusal) from None
+    with held:
+        yield
 
 
-def remove_partials(folder: Path, older_than: float) -> None:
+@contextmanager
+def written_aside(target: Path, *, durable: bool = False, alone: bool = False) -> Iterator[Path]:
+    """Yield a path to write a file or make a folder at. It becomes `target` only if the block succeeds.
+
+    `durable` is for what has to outlast a power cut. `alone` says that a lock keeps other runs from `target`, so
+    that what a killed run left of it can go at once.
+    """
+    aside = partial_beside(target, key_of(target.name) if alone else None)
+    with naming(target, aside):
+        try:
+            remove(aside)
+            yield aside
+            if durable:
+                sync(aside)
+            # Two runs may fill one cache folder at once. Both made the same thing, so the first one stands.
+            if not (aside.is_dir() and target.is_dir()):
+                aside.replace(target)
+        finally:
+            remove(aside)
+
+
+def partial_beside(target: Path, key: str | None = None) -> Path:
+    return target.with_name(f".{(key or uuid.uuid4().hex)[:12]}.partial")
+
+
+@contextmanager
+def naming(target: Path, aside: Path | None = None) -> Iterator[None]:
+    """A failed write names no file, or one that the user has never seen. Make it name `target`."""
+    try:
+        yield
+    except OSError as error:
+        hidden = aside and error.filename and Path(error.filename).is_relative_to(aside)
+        if hidden or error.errno is None or error.errno in NO_SPACE:  # numpy's short writes have no number.
+            raise OSError(error.errno, error.strerror or str(error), str(target)) from error
+        raise
+
+
+def sync(path: Path) -> None:
+    """Without this, a power cut can keep a rename and lose the content."""
+    for file in filter(Path.is_file, [path, *path.rglob("*")]):
+        with file.open("r+b") as opened:
+            os.fsync(opened.fileno())
+
+
+def remove_partials(folder: Path, older_than: float = 3600) -> None:
     """Clear away what killed runs were writing. In a shared folder, spare what is under `older_than` seconds old."""
-    for path in folder.glob(".*.partial"):
-        with suppress(FileNotFoundError):
+    for path in folder.glob(_PARTIALS):
+        with suppress(OSError):  # Another run got there first, or it is another user's.
             if time.time() - path.stat().st_mtime >= older_than:
-                _remove(path)
+                remove(path)
 
 
-def _remove(path: Path) -> None:
+def remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path)
-    path.unlink(missing_ok=True)
+    elif path.exists():  # On a read-only disk, unlinking fails even for a missing file.
+        path.unlink()

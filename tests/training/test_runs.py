@@ -36,7 +36,7 @@ def colours_named(folder, walls, **options):
 
 def test_a_run_learns_and_leaves_a_model_folder(trained, walls, tmp_path):
     files = {"config.json", "model.safetensors", "tokenizer.json", "README.md", "log.jsonl", "curves.png", "training"}
-    assert {path.name for path in trained.output.iterdir()} == {*files, ".gitignore"}
+    assert {path.name for path in trained.output.iterdir()} == {*files, ".gitignore", "checksums.json"}
     assert colours_named(shutil.copytree(trained.output, tmp_path / "moved"), walls) == COLOURS
     assert trained.after.images == 4 and trained.before is None
     assert trained.after.loss == min(row["val_loss"] for row in log(trained.output) if "val_loss" in row)

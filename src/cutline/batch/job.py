@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cutline.batch.formats import Format, choose_format
 from cutline.batch.inputs import expand_folders, read_list
+from cutline.batch.output_file import open_output
 from cutline.batch.run import CaptionMany, Destination, Tally, caption_all
 from cutline.batch.sidecars import Sidecars
 from cutline.batch.stream import Stream
@@ -57,8 +58,6 @@ def run_job(
 
             destinations.append(XmpSidecars(overwrite))
         if output and not _is_stream(output):
-            from cutline.batch.output_file import open_output  # Its lock library is slow to import.
-
             destinations.append(stack.enter_context(open_output(output, format, model, caption_many, overwrite)))
         elif output or format_name or not (sidecar or xmp):
             destinations.append(_open_stream(output, format, stack))

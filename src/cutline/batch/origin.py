@@ -38,7 +38,7 @@ class Origin:
         base = str(self.base)
         with suppress(ValueError):  # On Windows, no relative path leads to another drive.
             base = os.path.relpath(base, output.parent)  # So that photos and results can move together.
-        with written_aside(_record(output)) as aside:
+        with written_aside(_record(output), durable=True, alone=True) as aside:
             aside.write_text(json.dumps(asdict(self) | {"base": base}), encoding="utf-8")
 
 

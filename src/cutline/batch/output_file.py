@@ -8,12 +8,10 @@ import os
 import shutil
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
-
-from filelock import FileLock, Timeout
 
 from cutline.batch.disk_dict import DiskDict
 from cutline.batch.formats.base import Format, Row, Unreadable
@@ -25,7 +23,7 @@ from cutline.batch.run import CaptionMany
 from cutline.console import say
 from cutline.data.image_files import is_picture_name
 from cutline.errors import CutlineError, UsageError
-from cutline.files import written_aside
+from cutline.files import locked, naming, stamp_of, written_aside
 from cutline.inference.results import Caption, Failure
 
 _START_BYTES = 4096
@@ -38,15 +36,14 @@ def open_output(
     """Lock `output` and continue it, or with `overwrite` start it again. It is left tidy however the block ends."""
     file = Path(os.path.realpath(output))  # Replacing a link would leave the real file behind.
     _check_writable(output, file)
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(FileLock(file.with_name(f".{file.name}.lock"), timeout=0))
-        except Timeout:
-            raise CutlineError(f"another run is writing {output}: wait for it, or choose another --output") from None
+    refusal = f"another run is writing {output}: wait for it, or choose another --output"
+    with locked(file.with_name(f".{file.name}.lock"), refusal):
         destination = OutputFile(file, format, model, caption_many)
         destination.begin(overwrite)
-        stack.callback(destination.end)
-        yield destination
+        try:
+            yield destination
+        finally:
+            destination.end()
 
 
 def _check_writable(output: Path, file: Path) -> None:
@@ -126,7 +123,7 @@ class OutputFile:
 
     def _append(self, raw: str) -> None:
         foot = self._format.foot.encode()
-        with self._file.open("r+b") as file:
+        with naming(self._file), self._file.open("r+b") as file:
             file.seek(-len(foot), os.SEEK_END)
             file.write(self._format.frame(raw, self._empty).encode() + foot)
         self._empty, self._stamp = False, self._read_stamp()
@@ -184,22 +181,17 @@ class OutputFile:
 
     def _replace(self, rows: Iterable[Row]) -> None:
         format, empty = self._format, True
-        with written_aside(self._file) as aside:
+        with written_aside(self._file, durable=True, alone=True) as aside:
             with aside.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
                 file.write(format.bom + format.head)
                 for row in rows:
                     file.write(format.frame(row.raw, empty))
                     empty = False
                 file.write(format.foot)
-                file.flush()
-                os.fsync(file.fileno())  # The rows may hold hours of hand edits.
             if self._file.exists():
                 copy = shutil.copystat if filecmp.cmp(aside, self._file, shallow=False) else shutil.copymode
                 copy(self._file, aside)
         self._empty, self._stamp = empty, self._read_stamp()
 
     def _read_stamp(self) -> tuple[int, ...] | None:
-        if not self._file.exists():
-            return None
-        status = self._file.stat()
-        return status.st_ino, status.st_size, status.st_mtime_ns
+        return stamp_of(self._file) if self._file.exists() else None

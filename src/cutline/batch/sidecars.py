@@ -3,14 +3,14 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cutline.batch.disk_dict import DiskDict
 from cutline.batch.names import identity, printable, quote_name
 from cutline.data.image_files import is_image_name
 from cutline.errors import CutlineError, ImageError
-from cutline.files import written_aside
+from cutline.files import NO_SPACE, partial_beside, remove_partials, written_aside
 from cutline.inference.results import Caption, Failure
 
 _RECORD = ".cutline-sidecars"
@@ -38,6 +38,7 @@ class Sidecars:
                 if (folder := os.path.realpath(Path(path).parent)) not in folders:
                     folders[folder] = None
                     self._read_record(Path(path).parent)
+                    clear_leftovers(Path(path).parent)
 
     def paths(self) -> Iterator[str]:
         """The paths given, once more."""
@@ -70,16 +71,14 @@ class Sidecars:
         sidecar = _sidecar(image)
         if not self._overwrite and sidecar.is_file():  # It appeared while we ran.
             return
-        try:
-            with written_aside(sidecar) as aside:
-                aside.write_bytes(f"{printable(result.text)}\n".encode())
-                if self._recorded.get(_key(image)) != (image.name, self._model):
-                    sidecar.unlink(missing_ok=True)  # So that no crash leaves an old caption under the new record.
-                    with image.with_name(_RECORD).open("a", encoding="utf-8") as record:
-                        # The line end goes first, which also closes a line that a crash left open.
-                        record.write(f"\n{json.dumps([image.name, self._model])}")
-        except OSError as error:
-            raise ImageError(path, f"cannot write {sidecar.name}: {error.strerror}") from error
+        # An empty sidecar, as a power cut can leave, would pass for an edit.
+        with failing_alone(path, f"write {sidecar.name}"), written_aside(sidecar, durable=True) as aside:
+            aside.write_bytes(f"{printable(result.text)}\n".encode())
+            if self._recorded.get(_key(image)) != (image.name, self._model):
+                # So that no crash leaves an old caption under the new record.
+                with _removed_on_success(sidecar), image.with_name(_RECORD).open("a", encoding="utf-8") as record:
+                    # The line end goes first, which also closes a line that a crash left open.
+                    record.write(f"\n{json.dumps([image.name, self._model])}")
 
     def _read_record(self, folder: Path) -> None:
         latest: DiskDict[str, tuple[str, str]] = DiskDict()
@@ -96,6 +95,35 @@ class Sidecars:
                         f"{quote_name(str(sidecar))} holds the caption of another model: "
                         "use that model for its folder, or give --overwrite to replace the sidecars"
                     )
+
+
+@contextmanager
+def _removed_on_success(file: Path) -> Iterator[None]:
+    """`file` is out of sight during the block, and comes back if the block fails."""
+    hidden = file.rename(partial_beside(file)) if file.is_file() else None
+    try:
+        yield
+    except BaseException:
+        if hidden:
+            hidden.rename(file)
+        raise
+    if hidden:
+        hidden.unlink(missing_ok=True)
+
+
+@contextmanager
+def failing_alone(path: str, action: str) -> Iterator[None]:
+    """A sidecar that cannot be written fails its image. A full disk would fail them all, so it ends the run."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in NO_SPACE:
+            raise
+        raise ImageError(path, f"cannot {action}: {error.strerror or error}") from error
+
+
+def clear_leftovers(folder: Path) -> None:
+    remove_partials(folder, older_than=60)  # A sidecar is written in a moment, but another run may be at it.
 
 
 def may_have_sidecar(path: str) -> bool:

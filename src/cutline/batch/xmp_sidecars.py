@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cutline.batch.disk_dict import DiskDict
 from cutline.batch.names import identity, quote_name
-from cutline.batch.sidecars import may_have_sidecar, require_image_name
+from cutline.batch.sidecars import clear_leftovers, failing_alone, may_have_sidecar, require_image_name
 from cutline.batch.xmp import EMPTY_PACKET, unwritten, with_caption
 from cutline.data.image_files import is_picture_name
 from cutline.errors import ImageError
@@ -25,11 +25,13 @@ class XmpSidecars:
         self._overwrite = overwrite
         self._owners: DiskDict[str, str] = DiskDict()  # The image that has each sidecar, by the sidecar's identity.
         self._pictures_by_stem = lru_cache(maxsize=16)(_pictures_by_stem)
+        self._clear_leftovers = lru_cache(maxsize=16)(clear_leftovers)
 
     def wants(self, path: str) -> bool:
         if not may_have_sidecar(path):
             return True  # Loading it will most likely fail, and give the reason.
         sidecar = self._sidecar(path)
+        self._clear_leftovers(sidecar.parent)
         key = identity(os.path.realpath(sidecar))
         if (owner := self._owners.get(key)) is not None:
             if identity(owner) != identity(path):
@@ -77,11 +79,10 @@ def _pictures_by_stem(folder: Path) -> dict[str, list[str]]:
 @contextmanager
 def _reporting(path: str, sidecar: Path) -> Iterator[None]:
     try:
-        yield
+        with failing_alone(path, f"update {sidecar.name}"):
+            yield
     except ValueError as error:
         raise ImageError(path, f"{sidecar.name} cannot be read as XMP, and is unchanged: {error}") from error
-    except OSError as error:
-        raise ImageError(path, f"cannot update {sidecar.name}: {error.strerror or error}") from error
 
 
 def _read(sidecar: Path) -> bytes:
@@ -95,9 +96,7 @@ def _read(sidecar: Path) -> bytes:
 def _replace(file: Path, packet: bytes) -> None:
     if file.exists() and not os.access(file, os.W_OK):
         raise PermissionError("it is read-only")
-    with written_aside(file) as aside, aside.open("wb") as written:
-        written.write(packet)
+    with written_aside(file, durable=True) as aside:
+        aside.write_bytes(packet)
         if file.exists():
-            written.flush()
-            os.fsync(written.fileno())  # It may hold hours of a photographer's edits.
             shutil.copymode(file, aside)

@@ -1,5 +1,7 @@
 """The `cutline` program. Commands import the library inside their functions, to keep start-up short."""
 
+import os
+import signal
 import sys
 
 import click
@@ -24,10 +26,36 @@ app = click.Group(
 )
 
 
+class _Terminated(BaseException):
+    """SIGTERM, which is how schedulers and containers stop a job."""
+
+
 def main() -> None:
     tolerate_metadata()
+    earlier = signal.signal(signal.SIGTERM, _unwind)
     try:
         app(prog_name="cutline")
-    except (CutlineError, OSError) as error:
+    except _Terminated:
+        signal.raise_signal(signal.SIGTERM)  # Work is saved and closed; now end as the sender expects.
+    except CutlineError as error:
         say(f"cutline: {error}")
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        say(f"cutline: {error.filename}: {error.strerror}" if error.filename else f"cutline: {error.strerror or error}")
+        _abandon_unwritable_output()
+        sys.exit(1)
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+
+
+def _unwind(number: int, frame: object) -> None:
+    signal.signal(number, signal.SIG_DFL)
+    raise _Terminated
+
+
+def _abandon_unwritable_output() -> None:
+    """Python would try again as it exits, report that too, and change the exit status."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,16 +1,20 @@
 """A model folder, opened for reading."""
 
+import copy
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
+from cutline.checksums import CHECKSUMS, damaged_file
 from cutline.errors import CutlineError
-from cutline.files import key_of, sha256_of
-from cutline.folder.config import ModelConfig, read_config
+from cutline.files import key_of, sha256_of, stamp_of
+from cutline.folder.config import BackboneConfig, ModelConfig, read_config
 from cutline.folder.download import fetch_repository, names_repository
 from cutline.folder.vocabulary import Vocabulary
 
@@ -27,8 +31,9 @@ def find_model(model: ModelName) -> Path:
     if model is None or model == "builtin":
         return BUILTIN
     if isinstance(model, str) and names_repository(model):
-        graphs = [f"{folder}{name}.onnx*" for name in GRAPH_NAMES for folder in ("", f"{GRAPHS}/")]
-        return fetch_repository(model, [CONFIG, WEIGHTS, TOKENIZER, *graphs], check=(CONFIG, read_config))
+        graphs = [f"{name}.onnx*" for name in GRAPH_NAMES]
+        sealed = [f"{folder}{name}" for name in (*graphs, CHECKSUMS) for folder in ("", f"{GRAPHS}/")]
+        return fetch_repository(model, [CONFIG, WEIGHTS, TOKENIZER, *sealed], check=(CONFIG, read_config))
     path = Path(model).expanduser().absolute()
     if not path.is_dir():
         raise CutlineError(f"there is no model folder at {path}")
@@ -36,7 +41,10 @@ def find_model(model: ModelName) -> Path:
 
 
 class Folder:
-    """A captioner or a detector. An export has no weights file: its graphs lie at its top, and hold the weights."""
+    """A captioner or a detector. An export has no weights file: its graphs lie at its top, and hold the weights.
+
+    Opening one reads only its config. The other files are checked, and hashed, when they are first needed.
+    """
 
     def __init__(self, model: ModelName) -> None:
         self.path = find_model(model)
@@ -47,8 +55,39 @@ class Folder:
         self._require(CONFIG, *self._weight_files)
         self.config = read_config(self.path / CONFIG)
         self._stamp = self._weights_stamp()
+        self._unverified = {self.path, self.graphs}
+        self._downloaded = isinstance(model, str) and names_repository(model)
+
+    def verify(self) -> None:
+        """Name a damaged file. Folders from before there were checksums pass."""
+        for place in self._unverified:
+            if (file := damaged_file(place)) and (place / CHECKSUMS).exists():
+                self._require_unchanged()
+                if self._downloaded:  # The hub's cache holds links, and would make a deleted one again.
+                    raise CutlineError(f"{file} is damaged; delete {file.resolve()} to download it again")
+                raise CutlineError(
+                    f"{file} is damaged or missing; restore it from a copy, "
+                    f"or if it was changed on purpose, delete {place / CHECKSUMS}"
+                )
+        self._unverified = set()
+
+    @cached_property
+    def weights_sha256(self) -> str:
+        self.verify()
         checksums = [sha256_of(self.path / name) for name in self._weight_files]
-        self.weights_sha256 = key_of(*checksums) if self.exported else checksums[0]
+        self._require_unchanged()
+        return key_of(*checksums) if self.exported else checksums[0]
+
+    def require_backbone(self) -> BackboneConfig:
+        if self.config.backbone is None:
+            raise CutlineError(f"{self.path} was trained on precomputed features, so it cannot caption a photo")
+        return self.config.backbone
+
+    def with_graphs(self, graphs: Path) -> Self:
+        """The same model, with graphs that lie elsewhere."""
+        other = copy.copy(self)
+        other.graphs = graphs
+        return other
 
     @property
     def has_graphs(self) -> bool:
@@ -67,10 +106,10 @@ class Folder:
     def read_weights(self, prefix: str | tuple[str, ...] = "") -> dict[str, np.ndarray]:
         if self.exported:
             raise CutlineError(f"{self.path} is an export, which only captions on a CPU; use the model it came from")
+        self.verify()
         with self._weights() as file:
             weights = {name: file.get_tensor(name) for name in file.keys() if name.startswith(prefix)}  # noqa: SIM118
-        if self._weights_stamp() != self._stamp:
-            raise CutlineError(f"{self.path / WEIGHTS} changed after the model was opened; run again")
+        self._require_unchanged()
         return weights
 
     def _require(self, *names: str) -> None:
@@ -78,8 +117,12 @@ class Folder:
             raise CutlineError(f"{self.path} is not a model folder: it has no {' or '.join(missing)}")
 
     def _weights_stamp(self) -> list[tuple[int, ...]]:
-        statuses = [(self.path / name).stat() for name in self._weight_files]
-        return [(status.st_ino, status.st_size, status.st_mtime_ns) for status in statuses]
+        return [stamp_of(self.path / name) for name in self._weight_files]
+
+    def _require_unchanged(self) -> None:
+        """A run in training replaces its weights."""
+        if self._weights_stamp() != self._stamp:
+            raise CutlineError(f"{self.path / WEIGHTS} changed after the model was opened; run again")
 
     @contextmanager
     def _weights(self) -> Iterator[safe_open]:
@@ -103,10 +146,15 @@ class ModelFolder(Folder):
                 "run cutline detect with it, or train a captioner --from it"
             )
         self._require(TOKENIZER)
+        self.verify()
         self.vocabulary = Vocabulary.read(self.path / TOKENIZER)
         if len(self.vocabulary) != self.config.vocabulary_size:
             raise CutlineError(f"{self.path / TOKENIZER} does not belong to {CONFIG}: their vocabularies differ")
-        self.fingerprint = key_of(self.weights_sha256, *(sha256_of(self.path / name) for name in (CONFIG, TOKENIZER)))
+        self._texts = [sha256_of(self.path / name) for name in (CONFIG, TOKENIZER)]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return key_of(self.weights_sha256, *self._texts)
 
 
 def open_models(model: ModelName | Sequence[ModelName]) -> list[ModelFolder]:

@@ -2,13 +2,16 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from safetensors import SafetensorError
+
+from cutline.checksums import seal
 from cutline.errors import CutlineError, require_extra
-from cutline.files import remove_partials, written_aside
+from cutline.files import locked, written_aside
 from cutline.folder.card import card_head
 from cutline.folder.model_folder import CARD, CONFIG, GRAPH_NAMES, GRAPHS, TOKENIZER, WEIGHTS, ModelFolder
 from cutline.inference.binding import bind, save_bound
@@ -31,13 +34,18 @@ def new_folder(path: Path) -> Iterator[Path]:
 
     require_free()
     path.parent.mkdir(parents=True, exist_ok=True)
-    remove_partials(path.parent, older_than=24 * 3600)
-    with written_aside(path) as aside:
-        aside.mkdir()
-        yield aside
-        require_free()
-        if path.exists():
-            path.rmdir()
+    lock = path.with_name(f".{path.name}.lock")
+    with locked(lock, f"another run is writing {path}"):
+        try:
+            with written_aside(path, durable=True, alone=True) as aside:
+                aside.mkdir()
+                yield aside
+                require_free()
+                if path.exists():
+                    path.rmdir()
+        finally:
+            with suppress(PermissionError):  # Windows keeps an open file, and removes this one on release.
+                lock.unlink(missing_ok=True)
 
 
 def save_imported(model: "AnyModel", source: str, folder: Path) -> None:
@@ -48,14 +56,20 @@ def save_imported(model: "AnyModel", source: str, folder: Path) -> None:
     from cutline.model.whole import Model
 
     (folder / CONFIG).write_bytes(model.config.to_json())
-    save_file({name: weight.contiguous() for name, weight in model.weights().items()}, folder / WEIGHTS)
+    try:
+        save_file({name: weight.contiguous() for name, weight in model.weights().items()}, folder / WEIGHTS)
+    except SafetensorError as error:  # What it makes of a full disk.
+        raise OSError(str(error)) from error
     shutil.copymode(folder / CONFIG, folder / WEIGHTS)
     card = card_head("GRIT", "image-to-text" if isinstance(model, Model) else "object-detection")
     card.append(f"GRIT (Nguyen, Suganuma and Okatani, 2022), imported from `{source}`, whose terms apply.\n")
     (folder / CARD).write_text("\n".join(card), encoding="utf-8", errors="replace")
     if isinstance(model, Model):
         (folder / TOKENIZER).write_text(model.vocabulary.to_json(), encoding="utf-8")
+    seal(folder, without=(CARD,))
+    if isinstance(model, Model):  # Graphs are sealed apart, since a model also runs without them.
         (_copy_published_graphs if is_published_shape(model.config) else provide_graphs)(model, folder / GRAPHS)
+        seal(folder / GRAPHS)
 
 
 def _copy_published_graphs(model: "Model", folder: Path) -> None:
@@ -66,15 +80,14 @@ def _copy_published_graphs(model: "Model", folder: Path) -> None:
 
 
 def save_export(source: ModelFolder, folder: Path) -> None:
-    if not source.config.backbone:
-        raise CutlineError(f"{source.path} was trained on precomputed features, so it cannot caption a photo")
+    source.require_backbone()
     with TemporaryDirectory(dir=folder) as scratch:
         if not source.has_graphs:
             require_extra("torch", "exporting a model without graphs", "torch", "timm", "onnxscript")
             from cutline.inference.graphs import provide_graphs
             from cutline.model.whole import Model
 
-            source.graphs = Path(scratch, GRAPHS)
+            source = source.with_graphs(Path(scratch, GRAPHS))
             provide_graphs(Model.read(source), source.graphs)
         for name in GRAPH_NAMES:
             save_bound(bind(source, name, None), folder / f"{name}.onnx")
@@ -83,3 +96,4 @@ def save_export(source: ModelFolder, folder: Path) -> None:
             shutil.copyfile(source.path / name, folder / name)
     for path in folder.glob("*.data"):  # onnx makes them for their owner alone.
         shutil.copymode(folder / CONFIG, path)
+    seal(folder, without=(CARD,))

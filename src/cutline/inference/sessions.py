@@ -2,15 +2,16 @@
 
 import os
 import platform
-import shutil
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from numpy._core._multiarray_umath import __cpu_features__ as cpu_features
 
 from cutline import __version__
+from cutline.checksums import cached
 from cutline.errors import CutlineError
-from cutline.files import cache_folder, key_of, remove_partials, sha256_of, written_aside
+from cutline.files import key_of, sha256_of
 from cutline.folder.model_folder import ModelFolder
 
 # ONNX Runtime reports to its makers unless told not to: on Linux before it is imported, on Windows after.
@@ -20,6 +21,7 @@ import onnxruntime
 onnxruntime.disable_telemetry_events()
 
 _MODEL = "model.onnx"
+_LAYOUT = 2  # Of an engine's folder in the cache.
 
 
 def int8_weight_limit() -> int:
@@ -39,34 +41,28 @@ def open_session(
     graph = folder.graph(name)
     if not graph.is_file():
         raise CutlineError(f"{graph} is missing; restore it, or delete {graph.parent} to run on torch")
-    prepared = cache_folder("engines") / key_of(
-        sha256_of(graph), weights, limit, attention, __version__, onnxruntime.__version__, platform.machine()
-    )
-    if prepared.is_dir():
-        try:
-            return _load(prepared, threads)
-        except Exception:  # A damaged cache is made again. ONNX Runtime's errors share no narrower base class.
-            shutil.rmtree(prepared, ignore_errors=True)
-    _prepare(folder, name, limit, attention, prepared)
-    return _load(prepared, threads)
+    versions = _LAYOUT, __version__, onnxruntime.__version__, platform.machine()
+    key = key_of(sha256_of(graph), weights, limit, attention, versions)
+    return _load(cached("engines", key, partial(_prepare, folder, name, limit, attention)), threads)
 
 
 def _prepare(folder: ModelFolder, name: str, int8_limit: int | None, attention: bool, prepared: Path) -> None:
     from cutline.inference.binding import bind, save_bound
 
-    remove_partials(prepared.parent, older_than=3600)
-    with written_aside(prepared) as aside, TemporaryDirectory(".partial", ".", prepared.parent) as scratch:
+    prepared.mkdir()
+    with TemporaryDirectory(dir=prepared) as scratch:
         save_bound(bind(folder, name, int8_limit, attention=attention), Path(scratch, _MODEL))
-        aside.mkdir()
         options = _options(threads=1)
         # The level above this one lays weights out for one kind of CPU, and a cache may be shared by several.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
-        options.optimized_model_filepath = str(aside / _MODEL)
+        options.optimized_model_filepath = str(prepared / _MODEL)
         options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights.bin")
         options.add_session_config_entry("session.disable_prepacking", "1")
         try:
             onnxruntime.InferenceSession(Path(scratch, _MODEL), options, providers=["CPUExecutionProvider"])
-        except Exception as error:
+            _load(prepared, threads=1)  # ONNX Runtime does not notice every write that fails.
+        except Exception as error:  # Its errors share no narrower base class.
+            Path(scratch, "probe").write_bytes(bytes(1 << 16))  # Nor do they tell of a full disk, as this will.
             raise CutlineError(f"cannot prepare the {name} of {folder.path}: {error}") from error
 
 

@@ -71,7 +71,7 @@ class EntryRun:
                 return
             speed, first = self.folder.recall(self._speed_key(model)), results[IN_DOMAIN]
             captions = {name: result["captions"] for name, result in results.items()}
-            improved = self.folder.recall(key_of("improved", self.folder.key_in(path))) is not False
+            improved = self.folder.recall(self._improved_key(objective))
             yield (
                 objective,
                 Outcome(captions, first["decoding"], first["parameters"], improved, speed and Speed(*speed)),
@@ -85,7 +85,11 @@ class EntryRun:
         return self._path(objective) / (_FINISHED + "-with-graphs" * self.plan.recipes[objective].graphs)
 
     def _is_trained(self, objective: str) -> bool:
-        return self._finished_mark(objective).exists() and (self._path(objective) / CONFIG).exists()
+        files = self._finished_mark(objective), self._path(objective) / CONFIG
+        return all(map(Path.exists, files)) and self.folder.recall(self._improved_key(objective)) is not None
+
+    def _improved_key(self, objective: str) -> str:
+        return key_of("improved", self.folder.key_in(self._path(objective)))
 
     def _train(self, objective: str, start: Path | None) -> None:
         say(f"{self.plan.name}: {STAGES[objective]}")
@@ -95,7 +99,7 @@ class EntryRun:
         summary = cutline.train(
             data.sources, output=path, images=data.images, val=data.val, recipe=recipe_file, device=self.device
         )
-        self.folder.keep(key_of("improved", self.folder.key_in(path)), summary.kept is not None)
+        self.folder.keep(self._improved_key(objective), summary.kept is not None)
         self._finished_mark(objective).touch()
 
     def _caption(self, objective: str, folder: ModelFolder) -> None:

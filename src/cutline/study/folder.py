@@ -8,9 +8,10 @@ from typing import Any
 import msgspec
 from filelock import BaseFileLock, FileLock
 
+from cutline.checksums import crc_of
 from cutline.console import say
 from cutline.errors import CutlineError
-from cutline.files import key_of, written_aside
+from cutline.files import key_of, remove_partials, written_aside
 
 PAGE, TABLES, SCORES, SIZES, PLOTS = "report.html", "tables.md", "scores.csv", "models.csv", "plots"
 _MODELS, _SUPERSEDED, _STATE, _KEY = "models", "superseded", ".study", ".key"
@@ -18,7 +19,8 @@ _MODELS, _SUPERSEDED, _STATE, _KEY = "models", "superseded", ".study", ".key"
 
 def write_text(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with written_aside(path) as aside:
+    remove_partials(path.parent)
+    with written_aside(path, durable=True) as aside:
         aside.write_bytes(text.encode(errors="replace"))
 
 
@@ -43,12 +45,15 @@ class StudyFolder:
     def recall(self, key: str) -> Any:
         """None for a result that is absent or damaged."""
         try:
-            return msgspec.json.decode((self.state / f"{key}.json").read_bytes())
-        except (FileNotFoundError, msgspec.DecodeError):
+            content, _, crc = (self.state / f"{key}.json").read_bytes().partition(b"\n")
+            # Earlier releases wrote no checksum.
+            return msgspec.json.decode(content) if crc in (b"", crc_of(content).encode()) else None
+        except (FileNotFoundError, UnicodeDecodeError, msgspec.DecodeError):
             return None
 
     def keep(self, key: str, result: Any) -> None:
-        write_text(self.state / f"{key}.json", msgspec.json.encode(result).decode())
+        content = msgspec.json.encode(result)
+        write_text(self.state / f"{key}.json", f"{content.decode()}\n{crc_of(content)}")
 
     def once(self, key: str, compute: Callable[[], Any]) -> Any:
         if self.recall(key) is None:
@@ -59,7 +64,7 @@ class StudyFolder:
         return self.path / _MODELS / file_name(entry)
 
     def key_in(self, model: Path) -> str | None:
-        return (model / _KEY).read_text() if (model / _KEY).exists() else None
+        return (model / _KEY).read_text("ascii", errors="ignore") if (model / _KEY).exists() else None
 
     def claim(self, model: Path, key: str) -> None:
         """Make `model` the folder of the run with this key. Another run's is put aside, and can come back."""

@@ -1,20 +1,25 @@
 """Arrays with a row per item, computed once and kept on disk in memory-mapped shards."""
 
+import io
 import random
 import shutil
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
+from cutline.checksums import crc_of
 from cutline.console import progress
 from cutline.errors import CutlineError
-from cutline.files import cache_folder, key_of, remove_partials, written_aside
+from cutline.files import cache_folder, key_of, remove_partials, stamp_of, writing_cache, written_aside
 
 Item = TypeVar("Item")
+
+_CHECKSUM = ".crc32"
 
 
 class CachedRows:
@@ -47,16 +52,14 @@ def cache_rows(
         starts.append(starts[-1] + len(identities))
     missing = [(shard, *span) for shard, span in zip(shards, pairwise(starts), strict=True) if not _is_whole(shard)]
     if missing:
-        remove_partials(folder, older_than=3600)
+        remove_partials(folder)
         count = sum(end - start for _, start, end in missing)
         _require_space(folder, count * compute(items[:1]).nbytes)
         random.Random().shuffle(missing)  # Processes that share a cache each take their own order, and share the work.
         with progress(description, count) as advance:
             for shard, start, end in missing:
                 if not _is_whole(shard):
-                    rows = compute(items[start:end])
-                    with written_aside(shard) as aside, aside.open("wb") as file:
-                        np.save(file, rows)
+                    _write(shard, compute(items[start:end]))
                 advance(end - start)
     return CachedRows(shards, starts)
 
@@ -73,12 +76,27 @@ def _cut(identities: Iterable[object], most: int) -> Iterator[list[object]]:
         yield shard
 
 
+def _write(shard: Path, rows: np.ndarray) -> None:
+    buffer = io.BytesIO()
+    np.save(buffer, rows)
+    content = buffer.getvalue()
+    with writing_cache(shard.parent):
+        for file, data in ((shard.with_suffix(_CHECKSUM), crc_of(content).encode()), (shard, content)):
+            with written_aside(file) as aside:
+                aside.write_bytes(data)
+
+
 def _is_whole(shard: Path) -> bool:
     try:
-        np.load(shard, mmap_mode="r")
-    except (OSError, ValueError, EOFError):
+        return shard.with_suffix(_CHECKSUM).read_bytes() == _crc(shard, stamp_of(shard)).encode()
+    except FileNotFoundError:
         return False
-    return True
+
+
+@lru_cache(maxsize=1 << 16)
+def _crc(shard: Path, stamp: object) -> str:
+    """Each stage and each validation asks for its shards again. One reading is enough."""
+    return crc_of(shard)
 
 
 def _require_space(folder: Path, needed: int) -> None:

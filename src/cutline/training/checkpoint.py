@@ -1,14 +1,17 @@
 """Everything a run needs in order to continue, in one safetensors file. No pickles."""
 
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 import msgspec
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from cutline.checksums import crc_of
 from cutline.errors import CutlineError
 from cutline.files import written_aside
 from cutline.training.scores import Scores
@@ -47,8 +50,10 @@ class Checkpoint:
             for group in _GROUPS
             for name, tensor in getattr(self, group).items()
         }
-        metadata = {"format_version": str(FORMAT_VERSION), "progress": msgspec.json.encode(self.progress).decode()}
-        with written_aside(path) as aside:
+        progress = msgspec.json.encode(self.progress)
+        metadata = {"format_version": str(FORMAT_VERSION), "progress": progress.decode()}
+        metadata |= {"progress_crc32": crc_of(progress), "tensors_crc32": _crc_of_tensors(tensors)}
+        with written_aside(path, durable=True) as aside:
             aside.write_bytes(save(tensors, metadata))
 
     @classmethod
@@ -59,12 +64,25 @@ class Checkpoint:
                 metadata = file.metadata() or {}
                 if int(metadata["format_version"]) > FORMAT_VERSION:
                     raise CutlineError(f"{path} was written by a newer cutline; upgrade cutline to continue this run")
-                for key in file.keys() if tensors else ():
-                    group, _, name = key.partition(".")
-                    groups[group][name] = file.get_tensor(key).clone()
+                stored = {key: file.get_tensor(key).clone() for key in (file.keys() if tensors else ())}
+            found = {"progress_crc32": crc_of(metadata["progress"].encode())}
+            found |= {"tensors_crc32": _crc_of_tensors(stored)} if tensors else {}
+            if any(metadata.get(name, crc) != crc for name, crc in found.items()):  # Earlier releases wrote none.
+                raise ValueError("its checksum differs")
+            for key, tensor in stored.items():
+                group, _, name = key.partition(".")
+                groups[group][name] = tensor
             return cls(msgspec.json.decode(metadata["progress"], type=Progress), **groups)
-        except (SafetensorError, KeyError, msgspec.DecodeError) as error:
+        except (SafetensorError, KeyError, ValueError, msgspec.DecodeError) as error:
             raise CutlineError(
                 f"{path} is damaged ({error}), so this run cannot continue; "
                 "to go on from its best weights, train --from this folder into a new one"
             ) from error
+
+
+def _crc_of_tensors(tensors: dict[str, Tensor]) -> str:
+    crc = 0
+    for name, tensor in sorted(tensors.items()):
+        crc = zlib.crc32(f"{name} {tensor.dtype} {list(tensor.shape)}".encode(), crc)
+        crc = zlib.crc32(tensor.flatten().view(torch.uint8).numpy().data, crc)
+    return f"{crc:08x}"

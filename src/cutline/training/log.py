@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from cutline.files import written_aside
+from cutline.files import naming, written_aside
 
 LOG, CURVES, BOARD = "log.jsonl", "curves.png", "tensorboard"
 
@@ -22,20 +22,27 @@ class Log:
     def __init__(self, folder: Path, rows: list[Row], *, tensorboard: bool) -> None:
         """`rows` is the checkpoint's list. What was logged after that checkpoint is dropped: it will be done again."""
         self.folder, self.rows, self.board = folder, rows, None
-        with written_aside(folder / LOG) as aside:
+        with written_aside(folder / LOG, durable=True) as aside:
             aside.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
         if tensorboard:
             from torch.utils.tensorboard import SummaryWriter
 
+            for events in (folder / BOARD).glob("events.out.tfevents.*"):
+                events.unlink()
             self.board = SummaryWriter(folder / BOARD)
+            self._show(rows)
 
     def add(self, row: Row) -> None:
         self.rows.append(row)
-        with (self.folder / LOG).open("a", encoding="utf-8") as file:
+        with naming(self.folder / LOG), (self.folder / LOG).open("a", encoding="utf-8") as file:
             file.write(json.dumps(row) + "\n")
+        self._show([row])
+
+    def _show(self, rows: list[Row]) -> None:
         if self.board:
-            for name in row.keys() - {"stage", "step"}:
-                self.board.add_scalar(f"{row['stage']}/{name}", row[name], row["step"])
+            for row in rows:
+                for name in row.keys() - {"stage", "step"}:
+                    self.board.add_scalar(f"{row['stage']}/{name}", row[name], row["step"])
             self.board.flush()
 
     def draw(self) -> None:

@@ -49,7 +49,8 @@ def run(sources: Sources, output: Output, recipe: Recipe, device: str) -> Summar
             model = (model or _rebuild(checkpoint)).to(team.device)
             task.adopt(model, team)
             # A kill may have come between checkpoint and model.
-            if team.leads and not progress.finished and (progress.best_at or (progress.best and not output.has_model)):
+            behind = not progress.finished and (progress.best_at or (progress.best and not output.has_model))
+            if team.leads and (behind or output.lost_weights):
                 output.write_model(checkpoint.best, progress)
             Loop(model, recipe, task, checkpoint, output, team, dtype).run()
             if team.leads:

@@ -8,13 +8,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pyarrow as pa
-from filelock import FileLock, Timeout
 from pyarrow import parquet
 from pyarrow.fs import FileSelector
 
 from cutline.batch.bulk.places import Place
 from cutline.batch.names import quote_name
 from cutline.errors import CutlineError
+from cutline.files import locked, sync
 
 SCHEMA = pa.schema(
     {"path": pa.string(), "caption": pa.string(), "log_prob": pa.float64(), "cut_off": pa.bool_(), "error": pa.string()}
@@ -31,10 +31,10 @@ def open_parts(place: Place, key: str) -> Iterator["Parts"]:
     place.filesystem.create_dir(place.path)
     with ExitStack() as stack:
         if not place.scheme:  # Buckets have no locks.
-            try:
-                stack.enter_context(FileLock(Path(place.path, ".lock"), timeout=0))
-            except Timeout:
-                raise CutlineError(f"another run is writing {place}: wait for it, or choose another --output") from None
+            refusal = f"another run is writing {place}: wait for it, or choose another --output"
+            stack.enter_context(locked(Path(place.path, ".lock"), refusal))
+            for leftover in Path(place.path).glob(f".*-{key}-*.parquet.partial"):
+                leftover.unlink()
         stack.callback(parts.save)
         yield parts
 
@@ -68,9 +68,9 @@ class Parts:
         chunks = []
         for file in self.files("captions"):
             try:
-                with parquet.ParquetFile(file, filesystem=self._filesystem) as part:
-                    chunks += part.read(["path"])["path"].cast(pa.large_string()).chunks
-            except (pa.ArrowException, KeyError) as error:
+                with parquet.ParquetFile(file, filesystem=self._filesystem, page_checksum_verification=True) as part:
+                    chunks += part.read()["path"].cast(pa.large_string()).chunks
+            except (pa.ArrowException, KeyError, OSError) as error:
                 raise CutlineError(f"{file} is damaged: delete it to caption its images again ({error})") from error
         return pa.chunked_array(chunks, pa.large_string())
 
@@ -91,5 +91,7 @@ class Parts:
             if part := rows.filter(rows[column].is_valid()):
                 name = f"{kind}-{self._key}-{uuid.uuid4().hex[:16]}.parquet"
                 aside = f"{self._place.path}/.{name}.partial"
-                parquet.write_table(part, aside, filesystem=self._filesystem)
+                parquet.write_table(part, aside, filesystem=self._filesystem, write_page_checksum=True)
+                if not self._place.scheme:
+                    sync(Path(aside))
                 self._filesystem.move(aside, f"{self._place.path}/{name}")

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from cutline.files import cache_folder, key_of, sha256_of, written_aside
+from cutline.checksums import cached
+from cutline.files import key_of, sha256_of
 from cutline.folder.model_folder import CONFIG, GRAPHS, TOKENIZER, WEIGHTS
 
 
@@ -15,10 +16,10 @@ def packed(folder: Path) -> dict[str, bytes]:
 
 def unpacked(files: dict[str, bytes]) -> Path:
     """A folder in this machine's cache, which its workers share."""
-    folder = cache_folder("bulk-models") / key_of({name: sha256_of(content) for name, content in files.items()})
-    if not folder.is_dir():
-        with written_aside(folder) as aside:
-            for name, content in files.items():
-                (aside / name).parent.mkdir(parents=True, exist_ok=True)
-                (aside / name).write_bytes(content)
-    return folder
+
+    def unpack(folder: Path) -> None:
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+
+    return cached("bulk-models", key_of({name: sha256_of(content) for name, content in files.items()}), unpack)

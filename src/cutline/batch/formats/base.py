@@ -61,6 +61,8 @@ class Format(ABC):
                     self.bom = BOM if line.startswith(BOM) else ""
                     self.newline = line[len(line.rstrip("\r\n")) :] or self.newline
                     line = line.removeprefix(BOM)
+                if not (line := line.rstrip("\0")):  # A power cut can leave zeros in place of the last rows.
+                    return
                 if _NOT_UTF8.search(_CUT_CHARACTER.sub("", line)):
                     raise Unreadable(f"line {number} is not UTF-8 text (save the file as UTF-8)")
                 yield line

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
+from cutline.checksums import cached
 from cutline.console import say
 from cutline.errors import CutlineError
-from cutline.files import cache_folder, key_of, written_aside
+from cutline.files import key_of
 from cutline.metrics.arrays import Array, Ragged, find, ranges
 from cutline.metrics.coco_package import coco_package
 
-_INDEX_VERSION = 1
+_INDEX_VERSION = 2
 
 
 class Tables:
@@ -19,19 +20,16 @@ class Tables:
 
     def __init__(self) -> None:
         self._folder = _indexed()
-        try:
-            lists = json.loads((self._folder / "lists.json").read_text())
-            self.function_words = frozenset(lists["function_words"])
-            self.prefixes: dict[str, bool] = lists["prefixes"]
-            self.words = self._array("words")  # Sorted UTF-8.
-            self.stems = self._array("stems")  # (words,)
-            self.irregular = self._array("irregular")  # (words,) WordNet lists its base forms.
-            self.synsets = self._rows("synsets")  # (words,) rows
-            self.irregular_synsets = self._rows("irregular_synsets")  # (words,) rows, for the listed base forms
-            self.paraphrases = self._rows("paraphrases")  # (nodes,) rows of target nodes in the table's order
-            self._trie = self._array("trie")  # Sorted `node * words + next word`. Entry i is node `words + i`.
-        except (OSError, ValueError, EOFError) as error:
-            raise CutlineError(f"METEOR's index is damaged: delete {self._folder} and run again ({error})") from error
+        lists = json.loads((self._folder / "lists.json").read_text())
+        self.function_words = frozenset(lists["function_words"])
+        self.prefixes: dict[str, bool] = lists["prefixes"]
+        self.words = self._array("words")  # Sorted UTF-8.
+        self.stems = self._array("stems")  # (words,)
+        self.irregular = self._array("irregular")  # (words,) WordNet lists its base forms.
+        self.synsets = self._rows("synsets")  # (words,) rows
+        self.irregular_synsets = self._rows("irregular_synsets")  # (words,) rows, for the listed base forms
+        self.paraphrases = self._rows("paraphrases")  # (nodes,) rows of target nodes in the table's order
+        self._trie = self._array("trie")  # Sorted `node * words + next word`. Entry i is node `words + i`.
         self.nodes = len(self.words) + len(self._trie)
 
     def numbers_of(self, words: list[str]) -> Array:
@@ -75,11 +73,11 @@ def _indexed() -> Path:
         if not source.is_file():
             raise CutlineError(f"METEOR needs {source}: run pip install --force-reinstall pycocoevalcap==1.2")
     stamps = [(source.stat().st_size, source.stat().st_mtime_ns) for source in sources]
-    folder = cache_folder("meteor") / key_of(_INDEX_VERSION, stamps)
-    if not folder.is_dir():
+
+    def index(folder: Path) -> None:
         from cutline.metrics.meteor.indexing import write_index
 
         say("Indexing METEOR's tables. This happens once.")
-        with written_aside(folder) as aside:
-            write_index(*sources, aside)
-    return folder
+        write_index(*sources, folder)
+
+    return cached("meteor", key_of(_INDEX_VERSION, stamps), index)
