@@ -7,7 +7,7 @@ import msgspec
 
 from cutline.errors import CutlineError
 
-FORMAT_VERSION = 2  # Every key that version 1 lacks has a default that gives its behaviour.
+FORMAT_VERSION = 3  # Every key that an earlier version lacks has a default that gives its behaviour.
 
 MAX_BEAM = 64
 
@@ -67,6 +67,7 @@ class BackboneConfig(Settings, frozen=True, repr_omit_defaults=True):  # The rep
     detector: Detector | None = None
     classes: tuple[Label, ...] = ()  # Empty if the detector never learnt to detect.
     attributes: tuple[Label, ...] = ()
+    tokens_kept: tuple[Count, ...] = ()  # After each block of a ViT that merges its tokens.
 
 
 class Embedder(Settings, frozen=True):

@@ -14,6 +14,7 @@ from cutline.folder.config import BackboneConfig, Stream
 from cutline.folder.download import fetch_checked
 from cutline.folder.preprocessing import same_shapes
 from cutline.model.catalog import CLIP_WEIGHTS
+from cutline.model.merging import check_merging, merged_summary
 from cutline.model.streams import Tokens
 from cutline.model.transformers_layout import as_timm
 
@@ -31,7 +32,9 @@ class Backbone(nn.Module):
         """Without `download` the weights are random, for a caller that has its own."""
         super().__init__()
         self.streams, self.preprocessing = streams, config.preprocessing
-        self.network = self._build(config, download)
+        self.network, self.tokens_kept = self._build(config, download), config.tokens_kept
+        if self.tokens_kept:
+            check_merging(self.network, streams, self.tokens_kept)
         self.register_buffer("mean", 255 * torch.tensor(self.preprocessing.mean).view(3, 1, 1), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(self.preprocessing.std).view(3, 1, 1), persistent=False)
         self.eval()
@@ -54,6 +57,8 @@ class Backbone(nn.Module):
 
     def forward(self, pixels: Tensor) -> dict[Stream, Tensor]:
         """uint8 (images, height, width, 3) to a grid (images, cells, channels) and a summary (images, channels)."""
+        if self.tokens_kept:
+            return {"summary": merged_summary(self.network, self._normalised(pixels), self.tokens_kept)}
         maps = self.network.forward_features(self._normalised(pixels))
         features: dict[Stream, Tensor] = {}
         for stream in self.streams:

@@ -41,6 +41,7 @@ class BackboneChoice(Settings, frozen=True):
     fit: Fit = "stretch"
     size: tuple[Side, Side] | None = None  # Width and height; by default what the weights were trained at.
     multi_scale: bool = False  # Implied by a region stream, and by detection.
+    tokens_kept: tuple[Count, ...] = ()  # After each block of a SigLIP, which then merges similar tokens.
 
 
 class Labels(Settings, frozen=True):

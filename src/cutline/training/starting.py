@@ -117,7 +117,8 @@ def _embedder(name: str) -> Embedder:
 def _described(recipe: Recipe, *, multi_scale: bool, detects: bool) -> BackboneConfig:
     choice = recipe.backbone
     config = describe_backbone(choice.name, pretrained=choice.pretrained and not choice.file, fit=choice.fit)
-    config = msgspec.structs.replace(config, multi_scale=multi_scale, detector=recipe.detector if detects else None)
+    detector = recipe.detector if detects else None
+    config = msgspec.structs.replace(config, multi_scale=multi_scale, detector=detector, tokens_kept=choice.tokens_kept)
     return _resized(config, choice)
 
 
