@@ -5,6 +5,7 @@ the images batched with it. ONNX Runtime's own dynamic quantisation has one scal
 """
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 from onnx import NodeProto
@@ -49,11 +50,11 @@ def _integer_product(
         weights[f"{result}.{name}"] = np.asarray(value)
         return f"{result}.{name}"
 
-    def apply(operator: str, *inputs: str, domain: str | None = None) -> str:
-        nodes.append(make_node(operator, inputs, [f"{result}.{len(nodes)}"], domain=domain))
+    def apply(operator: str, *inputs: str, **settings: Any) -> str:
+        nodes.append(make_node(operator, inputs, [f"{result}.{len(nodes)}"], **settings))
         return str(nodes[-1].output[0])
 
-    column_step = np.abs(matrix).max(axis=0).clip(1e-12) / limit
+    column_step = _column_peaks(matrix, limit).clip(1e-12) / 127
     integers = constant("integers", np.rint(matrix / column_step).astype(np.int8))
     last_axis, one = constant("axis", np.array([-1], np.int64)), constant("one", np.float32(1))
     zero_level = constant("zero", np.uint8(zero))
@@ -61,7 +62,21 @@ def _integer_product(
     step_up = apply("Mul", apply("ReduceMax", rows, last_axis), constant("up", np.float32(1 / (255 - zero))))
     step_down = apply("Mul", apply("ReduceMin", rows, last_axis), constant("down", np.float32(-1 / zero)))
     row_step = apply("Max", step_up, step_down, constant("least", np.float32(1e-12)))
-    levels = apply("QuantizeLinear", apply("Div", rows, row_step), one, zero_level)
+    # As a matrix with a step for each row, dividing and rounding are one pass.
+    flat_rows = apply("Reshape", rows, constant("flat", np.array([-1, len(matrix)], np.int64)))
+    flat_steps = apply("Reshape", row_step, last_axis)
+    zeros = apply("Expand", zero_level, apply("Shape", flat_steps))
+    levels = apply("Reshape", apply("QuantizeLinear", flat_rows, flat_steps, zeros, axis=0), apply("Shape", rows))
     steps = constant("steps", column_step)
     product = apply("MatMulIntegerToFloat", levels, integers, one, steps, zero_level, domain="com.microsoft")
     return [*nodes, make_node("Mul", [product, row_step], [result])]
+
+
+def _column_peaks(matrix: np.ndarray, limit: int) -> np.ndarray:
+    """The size that becomes 127 in each column. Under a limit, neighbouring rows share twice that limit."""
+    peaks = np.abs(matrix).max(axis=0)
+    if limit == 127:
+        return peaks
+    # The instruction adds the products of rows 0 and 1, 2 and 3, and so on. Rounding two weights adds at most 1.
+    pairs = np.add.reduceat(matrix, np.arange(0, len(matrix), 2))
+    return np.maximum(peaks, np.abs(pairs).max(axis=0) * 127 / (2 * limit - 1))

@@ -26,15 +26,15 @@ class OnnxEngine:
         self.decoder = open_session(folder, "decoder", int8=int8 and wide, threads=cores if wide else 1)
         self.streams = folder.config.architecture.streams
         self.outputs = [value.name for value in self.backbone.get_outputs()]
-        self.one_at_a_time = bool(folder.config.backbone and folder.config.backbone.multi_scale)
+        # Larger batches gain nothing in the backbone, and its activations would leave the CPU's cache.
+        self.images_at_once = 1 if folder.config.backbone and folder.config.backbone.multi_scale else 4
         self.layers = folder.config.architecture.decoder_layers
         self.decoder_inputs = [value.name for value in self.decoder.get_inputs()]
 
     def features(self, pixels: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
         """By stream; with a region stream, also its "boxes"."""
-        # Large feature maps gain nothing from a batch, and would leave the CPU's cache.
-        batches = [one[None] for one in pixels] if self.one_at_a_time else [np.stack(pixels)]
-        results = [self.backbone.run(None, {"pixels": batch}) for batch in batches]
+        starts = range(0, len(pixels), self.images_at_once)
+        results = [self.backbone.run(None, {"pixels": np.stack(pixels[i : i + self.images_at_once])}) for i in starts]
         return dict(zip(self.outputs, map(np.concatenate, zip(*results, strict=True)), strict=True))
 
     def memory(self, features: dict[str, np.ndarray]) -> list[np.ndarray]:
