@@ -8,19 +8,18 @@ IMAGES is a folder of readable images; thousands, or starting is most of the tim
 import argparse
 import json
 import shutil
-import sys
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from measuring import machine, timed
+from measuring import CUTLINE, machine, timed
 from pyarrow import parquet
 
 from cutline.data.image_files import find_images
 
 
 def run(command, images, output):
-    return timed([sys.executable, "-m", "cutline", command, images, "--output", output, "--device", "cpu"])[0]
+    return timed([*CUTLINE, command, images, "--output", output, "--device", "cpu"])[0]
 
 
 def main():

@@ -1,110 +1,104 @@
-"""Time the built-in model beside ViT-GPT2, files in and text out, and print Markdown tables.
+"""Time the built-in model through each interface beside ViT-GPT2, files in and text out.
 
-    python benchmarks/captioning.py PHOTOS MANY_IMAGES
+python benchmarks/captioning.py PHOTOS CAPTIONS.json
 
-PHOTOS is a small folder of photos and MANY_IMAGES one of at least 5,000. It needs the dev extra.
+PHOTOS is a small folder of photos, and CAPTIONS.json a data set of many images.
 """
 
 import argparse
-import json
+import csv
 import statistics
 import sys
-import tempfile
-import time
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
-import torch
-from measuring import machine, peak_megabytes, seconds, timed
+import vit_gpt2
+from interfaces import answers, caption_command, server, time_first_caption
+from measuring import CUTLINE, heading, linked, machine, peak_megabytes, row, seconds, texts, timed
 from PIL import Image
-from pillow_heif import register_heif_opener
-from transformers import GPT2Config, VisionEncoderDecoderConfig, VisionEncoderDecoderModel, ViTConfig, ViTImageProcessor
+from products import operations, product_rates
 
 import cutline
+from cutline.data.annotations import read_annotations
 from cutline.data.image_files import find_images
+from cutline.folder.model_folder import ModelFolder
+from cutline.model.whole import Model
 
-CUTLINE = [sys.executable, "-m", "cutline", "caption", "--device", "cpu"]
-
-
-def vit_gpt2():
-    """The common CPU choice, in its shape with random weights: beam 5, 12 new tokens, batches of 8."""
-    config = VisionEncoderDecoderConfig.from_encoder_decoder_configs(ViTConfig(), GPT2Config())
-    model, processor, end = VisionEncoderDecoderModel(config).eval(), ViTImageProcessor(), GPT2Config().eos_token_id
-    options = {"num_beams": 5, "min_new_tokens": 12, "max_new_tokens": 12}
-
-    @torch.inference_mode()
-    def caption(paths):
-        for start in range(0, len(paths), 8):
-            images = [Image.open(path).convert("RGB") for path in paths[start : start + 8]]
-            pixels = processor(images, return_tensors="pt").pixel_values
-            model.generate(pixels, decoder_start_token_id=end, pad_token_id=end, **options).tolist()
-
-    return caption
+PEER_IMAGES = 24  # The peer's rate does not depend on how many there are.
 
 
-def texts(captioner, images, **options):
-    return [result.text for result in captioner.caption_many(images, **options)]
+def milliseconds_each(jobs, rounds):
+    """For jobs that are each a function and its images, the median over rounds in which they take turns."""
+    times = [[seconds(function, paths) / len(paths) for function, paths in jobs] for _ in range(rounds)]
+    return 1000 * np.median(times, axis=0)
 
 
-def compare_speeds(photos, large, rounds):
+def compare_interfaces(inputs, peer, rounds, scratch):
+    captioner = cutline.load(device="cpu")
+    heading("ms per image", "ViT-GPT2", "Python", "HTTP", "Command line, start-up included")
+    with server() as (_, port):
+        for title, paths in inputs.items():
+            command = caption_command(linked(paths, scratch / title))
+            ways = [partial(texts, captioner), partial(answers, port), lambda _, command=command: timed(command)]
+            for way in (peer, *ways[:2]):
+                way(paths[:1])
+            jobs = [(peer, paths[:PEER_IMAGES]), *((way, paths) for way in ways)]
+            theirs, *ours = milliseconds_each(jobs, rounds if len(paths) < 100 else 1)
+            row(title, f"{theirs:.0f}", *(f"{time:.1f} ({theirs / time:.1f}x)" for time in ours))
+
+
+def compare_settings(photos, peer, rounds):
     default, exact = (cutline.load(precision=precision, device="cpu") for precision in ("auto", "float32"))
-    cases = {
-        "ViT-GPT2, beam 5, batches of 8": (vit_gpt2(), photos),
-        "cutline": (lambda paths: texts(default, paths), photos),
-        "cutline, beam 5": (lambda paths: texts(default, paths, beam=5), photos),
-        "cutline, float32": (lambda paths: texts(exact, paths), photos),
-        "cutline, one `caption` call at a time": (lambda paths: list(map(default.caption, paths)), photos),
-        **{
-            f"cutline, 12-megapixel {kind}": (lambda paths: texts(default, paths), files)
-            for kind, files in large.items()
-        },
+    ways = {
+        "ViT-GPT2": (peer, None),
+        f"cutline, {default.precision}": (partial(texts, default), "int8"),
+        "Beam 5": (partial(texts, default, beam=5), "int8"),
+        "One `caption` call at a time": (lambda paths: list(map(default.caption, paths)), "int8"),
+        "`float32`": (partial(texts, exact), "float32"),
     }
-    for function, paths in cases.values():
-        function(paths[:1])
-    times = [[seconds(function, paths) / len(paths) for function, paths in cases.values()] for _ in range(rounds)]
-    medians = np.median(times, axis=0)
-    print(f"| Python, {len(photos)} photos, after start-up | ms per image | Images per second | Against ViT-GPT2 |")
-    print("|---|---|---|---|")
-    for title, median in zip(cases, medians, strict=True):
-        print(f"| {title} | {median * 1000:.1f} | {1 / median:.1f} | {medians[0] / median:.1f}x |")
-    return medians[0]
+    for way, _ in ways.values():
+        way(photos[:1])
+    times = milliseconds_each([(way, photos) for way, _ in ways.values()], rounds)
+    work, rates = operations(Model.read(ModelFolder(None)).backbone), product_rates()
+    heading(f"Python, {len(photos)} photos", "ms per image", "Against ViT-GPT2", "Of the machine's product rate")
+    for (title, (_, precision)), time in zip(ways.items(), times, strict=True):
+        share = f"{1000 * work / rates[precision] / time:.0%}" if precision else ""
+        row(title, f"{time:.1f}", f"{times[0] / time:.1f}x", share)
+    print(f"\nThe backbone has {work / 1e9:.1f} billion operations an image.")
 
 
-def compare_start_up(photo):
-    commands = {
-        "`cutline caption one.jpg`": [*CUTLINE, photo],
-        '`python -c "import torch, timm"`': [sys.executable, "-c", "import torch, timm"],
+def compare_commands(records, scratch):
+    """The other commands and options that caption, beside the plain one."""
+    paths, export = [record.image for record in records], scratch / "export"
+    with (scratch / "captions.csv").open("w", newline="", encoding="utf-8") as file:
+        rows = [(record.image.resolve(), caption) for record in records for caption in record.captions]
+        csv.writer(file).writerows([("image", "caption"), *rows])
+    exporting = timed([*CUTLINE, "export", "--output", export])[0]
+    options = {
+        "`caption`": [],
+        "`--sidecar`": ["--sidecar"],
+        "`--xmp`": ["--xmp"],
+        "`--top 3`": ["--top", "3", "--format", "jsonl"],
+        "An ensemble of two": ["--model", "builtin"] * 2,
+        "An export, in int8": ["--model", export, "--precision", "int8"],
     }
-    times = [[timed(command)[0] for command in commands.values()] for _ in range(6)][1:]
-    print("| Whole process, warm | Seconds |\n|---|---|")
-    for title, column in zip(commands, zip(*times, strict=True), strict=True):
-        print(f"| {title} | {statistics.median(column):.2f} |")
+    timed(caption_command(paths[0], *options["An export, in int8"]))
+    commands = {title: caption_command(linked(paths, scratch / title), *more) for title, more in options.items()}
+    commands["`evaluate`"] = [*CUTLINE, "evaluate", scratch / "captions.csv", "--device", "cpu", "--metrics", "cider"]
+    times = {title: timed(command)[0] for title, command in commands.items()}
+    heading(f"Command line, {len(paths)} images", "Seconds", "Of the first row")
+    for title, time in times.items():
+        row(title, f"{time:.1f}", f"{time / times['`caption`']:.2f}")
+    print(f"\n`cutline export` takes {exporting:.1f} s.")
 
 
-def measure_growth(images, peer_seconds, folder):
-    print("| Command line, start-up included | Images per second | Against ViT-GPT2 | Peak memory |\n|---|---|---|---|")
-    for count in (150, 1500):
-        (folder / str(count)).mkdir()
-        for image in images[:count]:
-            (folder / str(count) / image.name).symlink_to(image.resolve())
-        start = time.perf_counter()
-        memory = peak_megabytes([*CUTLINE, folder / str(count), "--output", folder / f"{count}.jsonl"], interval=0.1)
-        rate = count / (time.perf_counter() - start)
-        print(f"| {count:,} images | {rate:.1f} | {rate * peer_seconds:.1f}x | {memory:,.0f} MB |")
-    captioner, rows = cutline.load(device="cpu"), map(json.loads, (folder / "150.jsonl").read_text().splitlines())
-    same = sum(captioner.caption(row["path"]).text == row["caption"] for row in rows)
-    print(f"\n{same} of 150 images have the same caption alone as in a batch.")
-
-
-def compare_decoding(groups):
-    """A PIL image is already decoded in full, and resizing it here leaves out the shortcut's box filter too."""
-    captioner = cutline.load(precision="float32", device="cpu")
-    print("| Reduced against full decoding | Same caption | Mean change in log-probability |\n|---|---|---|")
-    for title, paths in groups.items():
-        full = (Image.open(path).convert("RGB").resize((224, 224), Image.Resampling.BICUBIC) for path in paths)
-        pairs = list(zip(captioner.caption_many(paths), captioner.caption_many(full), strict=True))
-        same, change = sum(a.text == b.text for a, b in pairs), np.mean([a.log_prob - b.log_prob for a, b in pairs])
-        print(f"| {title} | {same} of {len(pairs)} | {change:+.3f} |")
+def measure_memory(images, scratch):
+    heading("Command line", "Peak memory")
+    for count in (len(images) // 10, len(images)):
+        command = caption_command(linked(images[:count], scratch / str(count)), "--output", scratch / f"{count}.jsonl")
+        row(f"{count:,} images", f"{peak_megabytes(command, interval=0.1):,.0f} MB")
 
 
 def enlarged(photos, folder, suffix, **options):
@@ -118,29 +112,40 @@ def enlarged(photos, folder, suffix, **options):
     return paths
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("photos", type=Path)
-    parser.add_argument("many_images", type=Path)
-    parser.add_argument("--rounds", type=int, default=3, help="timed rounds; the median is shown")
-    arguments = parser.parse_args()
-    photos = list(find_images(arguments.photos))
-    register_heif_opener()
-    print(machine(), end="\n\n")
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        large = {
-            "JPEG": enlarged(photos, folder, ".jpg", quality=92),
-            "HEIC": enlarged(photos[:2], folder, ".heic", quality=40, enc_params={"preset": "ultrafast"}) * 2,
+def main(photos, captions, images, rounds, only, scratch):
+    photos, records = list(find_images(photos)), read_annotations(captions)[:images]
+    many, saved_peer = [record.image for record in records], vit_gpt2.save(scratch / "peer")
+    peer = vit_gpt2.load(saved_peer)
+    print(machine())
+    if "settings" in only:
+        compare_settings(photos, peer, rounds)
+    if "interfaces" in only:
+        heics = enlarged(photos[:2], scratch, ".heic", quality=40, enc_params={"preset": "ultrafast"})
+        inputs = {
+            "One photo": photos[:1],
+            f"{len(photos)} photos": photos,
+            f"{len(many):,} small images": many,
+            "12-megapixel JPEG": enlarged(photos[:16], scratch, ".jpg", quality=92),
+            "12-megapixel HEIC": heics * 4,
         }
-        peer_seconds = compare_speeds(photos, large, arguments.rounds)
-        print()
-        compare_start_up(photos[0])
-        print()
-        measure_growth(list(find_images(arguments.many_images)), peer_seconds, folder)
-        print()
-        compare_decoding({"The photos": photos, "12-megapixel JPEG": large["JPEG"]})
+        compare_interfaces(inputs, peer, rounds, scratch)
+    if "start" in only:
+        time_first_caption(photos[0])
+        command = [sys.executable, vit_gpt2.__file__, saved_peer, photos[0]]
+        row("ViT-GPT2", "", f"{statistics.median(timed(command)[0] for _ in range(3)):.2f} s")
+    if "commands" in only:
+        compare_commands(records[:100], scratch)
+    if "memory" in only:
+        measure_memory(many, scratch)
 
 
 if __name__ == "__main__":
-    main()
+    tables = ["settings", "interfaces", "start", "commands", "memory"]
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("captions", type=Path)
+    parser.add_argument("--images", type=int, default=2000, help="taken from the data set")
+    parser.add_argument("--rounds", type=int, default=3, help="timed rounds of the small inputs; the median is shown")
+    parser.add_argument("--only", nargs="+", choices=tables, default=tables)
+    with TemporaryDirectory() as scratch:
+        main(**vars(parser.parse_args()), scratch=Path(scratch))

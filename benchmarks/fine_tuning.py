@@ -8,12 +8,11 @@ It starts from an empty cache, and prints a Markdown table. It needs the dev ext
 import argparse
 import csv
 import os
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from measuring import machine, timed
+from measuring import CUTLINE, machine, timed
 
 import cutline
 from cutline.data.annotations import read_annotations
@@ -43,7 +42,7 @@ def measure(path, folder):
         rows = [(record.image.resolve(), caption) for record in train for caption in record.captions]
         csv.writer(file).writerows([("image", "caption"), *rows])
     os.environ["CUTLINE_CACHE"] = str(folder / "cache")
-    seconds, _ = timed([sys.executable, "-m", "cutline", "train", folder / "train.csv", "--output", folder / "model"])
+    seconds, _ = timed([*CUTLINE, "train", folder / "train.csv", "--output", folder / "model"])
 
     old, new = (
         [result.text for result in cutline.load(model).caption_many(record.image for record in held_out)]

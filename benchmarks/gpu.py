@@ -17,7 +17,7 @@ from pathlib import Path
 
 import msgspec
 import torch
-from measuring import machine, seconds
+from measuring import heading, machine, row, seconds, texts
 
 import cutline
 from cutline.data.annotations import read_annotations
@@ -36,21 +36,6 @@ from cutline.training.team import Team
 
 # Each model's recipe, and the stages of it that are timed.
 RECIPES = {"Built-in": ("builtin", ["images", "self_critical"]), "GRIT": ("grit", ["cross_entropy", "self_critical"])}
-
-
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def heading(*cells):
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
-
-
-def texts(captioner, images):
-    """A caption is back on the host when it is returned, so clocks need not wait for the device."""
-    return [caption.text for caption in captioner.caption_many(images)]
 
 
 def time_captioning(name, folder, paths, options):

@@ -1,81 +1,118 @@
-"""Times an imported GRIT at 384x640 with beam 5, beside the yardstick for its authors' model.
+"""Time GRIT at 384x640 with beam 5, beside the yardstick for its authors' model.
 
-python benchmarks/grit.py MODEL PHOTOS
+python benchmarks/grit.py CHECKPOINT VOCABULARY PHOTOS
 
 The authors' model needs a compiled extension. It was measured at 1.74 times the forward pass of timm's Swin-B alone.
 """
 
 import argparse
 import statistics
-import sys
+import time
+from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import timm
 import torch
-from measuring import machine, seconds, timed
+from interfaces import answers, caption_command, server, time_first_caption
+from measuring import CUTLINE, heading, machine, row, seconds, texts, timed
 from PIL import Image
+from products import operations, product_rates
 
 import cutline
 from cutline.folder.model_folder import ModelFolder
 from cutline.inference.onnx_engine import OnnxEngine
 from cutline.model.devices import autocast
 from cutline.model.whole import Model
+from cutline.search.beam import Search, beam_search
 
 AUTHORS_OVER_SWIN = 1.74
+PAPER_TOKENS = 20  # The paper times captions of this length.
 
 
-def movement(found, exact):
-    return ", ".join(
-        f"{stream} {np.linalg.norm(found[stream] - exact[stream]) / np.linalg.norm(exact[stream]):.1%}"
-        for stream in ("grid", "region")
+def compare_speeds(model, paths, rounds):
+    swin = timm.create_model("swin_base_patch4_window12_384", img_size=(384, 640)).eval()
+    captioners = {name: cutline.load(model, precision=name, device="cpu") for name in ("float32", "int8", "bfloat16")}
+    with server("--model", model) as (_, port):
+        jobs = {"The authors' model, by the yardstick": lambda paths: [swin(torch.ones(1, 3, 384, 640)) for _ in paths]}
+        for name, captioner in captioners.items():
+            jobs[f"Python, `{name}`, one call at a time"] = lambda paths, one=captioner.caption: list(map(one, paths))
+            jobs[f"Python, `{name}`, many"] = partial(texts, captioner)
+        jobs["HTTP, `float32`"] = partial(answers, port)
+        for job in jobs.values():
+            job(paths[:1])
+        times = np.median([[seconds(job, paths) / len(paths) for job in jobs.values()] for _ in range(rounds)], axis=0)
+    times[0] *= AUTHORS_OVER_SWIN
+    heading("After start-up", "ms per image", "Against the authors")
+    for title, each in zip(jobs, times, strict=True):
+        row(title, f"{1000 * each:.0f}", f"{times[0] / each:.1f}x")
+    words = statistics.mean(len(text.split()) for text in texts(captioners["float32"], paths))
+    print(f"\nA caption has {words:.1f} words.")
+
+
+def split_time(folder, engines, pixels, batch_sizes):
+    """As in section 4.7 of the paper. The end token is ruled out, so that every caption has the same length."""
+    vocabulary = folder.vocabulary
+    search = Search(
+        start=vocabulary.start, end=vocabulary.end, banned=(vocabulary.end,), max_tokens=PAPER_TOKENS, beam=5
     )
+    heading("ms per image, batch of", *(f"`{name}` {part}" for name in engines for part in ("features", "decoding")))
+    for size in batch_sizes:
+        times = []
+        for engine in engines.values():
+            start, begun = time.perf_counter(), engine.begin(list(islice(cycle(pixels), size)))
+            times += [time.perf_counter() - start, seconds(beam_search, *begun, search)]
+        row(size, *(f"{1000 * each / size:.0f}" for each in times))
+
+
+def compare_features(backbone, engines, pixels):
+    with autocast(torch.device("cpu"), torch.bfloat16):
+        halved = {name: part.float().numpy() for name, part in backbone(backbone.stacked(pixels)).items()}
+    exact, streams = engines["float32"].features(pixels), ("grid", "region")
+    heading("Features move from `float32`'s by", *streams)
+    for name, found in {"int8": engines["int8"].features(pixels), "bfloat16": halved}.items():
+        shares = (np.linalg.norm(found[stream] - exact[stream]) / np.linalg.norm(exact[stream]) for stream in streams)
+        row(f"`{name}`", *(f"{share:.1%}" for share in shares))
 
 
 @torch.inference_mode()
-def main(model, photos, count, rounds, scratch):
-    paths = [scratch / f"{number}.jpg" for number in range(count)]
+def main(checkpoint, vocabulary, photos, count, rounds, batch_sizes, scratch):
+    model, paths = scratch / "model", [scratch / f"{number}.jpg" for number in range(count)]
     for source, path in zip(sorted(photos.glob("*.jpg")), paths, strict=False):
         Image.open(source).resize((640, 384)).save(path, quality=95)
-    swin, blank = (
-        timm.create_model("swin_base_patch4_window12_384", img_size=(384, 640)).eval(),
-        torch.randn(1, 3, 384, 640),
-    )
-    captioners = {name: cutline.load(model, precision=name, device="cpu") for name in ("float32", "int8", "bfloat16")}
-    jobs = {"timm's Swin-B": lambda: [swin(blank) for _ in paths]}
-    for name, captioner in captioners.items():
-        jobs[f"{name}, one at a time"] = lambda captioner=captioner: [captioner.caption(path) for path in paths]
-        jobs[f"{name}, many"] = lambda captioner=captioner: list(captioner.caption_many(paths))
-        captioner.caption(paths[0])
-    swin(blank)
-    rows = [{name: seconds(job) / count for name, job in jobs.items()} for _ in range(rounds)]
-    times = {name: statistics.median(row[name] for row in rows) for name in jobs}
-    authors = AUTHORS_OVER_SWIN * times["timm's Swin-B"]
-    print(f"{machine()}\nThe authors' model, by the yardstick: {1000 * authors:.0f} ms")
-    for name, time in times.items():
-        print(f"{name:26}{1000 * time:6.0f} ms  {authors / time:.2f}x")
-    command = [sys.executable, "-m", "cutline", "caption", paths[0], "--model", model, "--device", "cpu"]
-    print(f"Command line, one photo, start-up included: {timed(command)[0]:.2f} s")
+    print(machine())
+    importing = timed([*CUTLINE, "import", checkpoint, "--vocab", vocabulary, "--output", model])[0]
+    compare_speeds(model, paths, rounds)
 
     folder, pixels = ModelFolder(model), [np.asarray(Image.open(path)) for path in paths]
-    exact = OnnxEngine(folder, int8=False).features(pixels)
+    engines = {name: OnnxEngine(folder, int8=name == "int8") for name in ("float32", "int8")}
     backbone = Model.read(folder).backbone
-    with autocast(torch.device("cpu"), torch.bfloat16):
-        halved = {name: part.float().numpy() for name, part in backbone(backbone.stacked(pixels)).items()}
-    print("int8 moves the features by:", movement(OnnxEngine(folder, int8=True).features(pixels), exact))
-    print("bfloat16 moves the features by:", movement(halved, exact))
-    texts = {name: [each.text for each in captioner.caption_many(paths)] for name, captioner in captioners.items()}
-    for name in ("int8", "bfloat16"):
-        print(f"{name} captions equal to float32's: {sum(map(str.__eq__, texts[name], texts['float32']))} of {count}")
-    print(f"Words in a caption: {statistics.mean(len(text.split()) for text in texts['float32']):.1f}")
+    compare_features(backbone, engines, pixels)
+    split_time(folder, engines, pixels, batch_sizes)
+    work = operations(backbone)
+    print(
+        f"\nThe features have {work / 1e9:.0f} billion operations an image, which at the machine's rate take", end=" "
+    )
+    print(" and ".join(f"{1000 * work / rate:.0f} ms in {name}" for name, rate in islice(product_rates().items(), 2)))
+
+    time_first_caption(paths[0], model)
+    heading("Command line", "Seconds")
+    row("`import`", f"{importing:.1f}")
+    row(f"`caption`, {count} photos", f"{timed(caption_command(*paths, '--model', model))[0]:.1f}")
+    row(
+        f"`detect`, {count} photos",
+        f"{timed([*CUTLINE, 'detect', *paths, '--model', model, '--device', 'cpu'])[0]:.1f}",
+    )
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("model", type=Path)
-    parser.add_argument("photos", type=Path)
-    parser.add_argument("--count", type=int, default=6)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    for name in ("checkpoint", "vocabulary", "photos"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--count", type=int, default=4, help="photos in a timed round")
+    parser.add_argument("--rounds", type=int, default=2, help="timed rounds; the median is shown")
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[1, 4, 32])
     with TemporaryDirectory() as scratch:
         main(**vars(parser.parse_args()), scratch=Path(scratch))

@@ -1,23 +1,27 @@
-"""Clocks and gauges that the benchmarks share."""
+"""Clocks, gauges and tables that the benchmarks share."""
 
 import os
 import platform
 import re
 import subprocess
+import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import psutil
+from numpy._core._multiarray_umath import __cpu_features__ as cpu_features
+
+CUTLINE = [sys.executable, "-m", "cutline"]
 
 
 def machine():
     name = platform.processor()
     with suppress(OSError, TypeError):
-        description = Path("/proc/cpuinfo").read_text()
-        name = re.search(r"model name\s*: (.+)", description)[1]
-        flags = [flag for flag in ("avx2", "avx512f", "avx512_vnni", "avx512_bf16") if f" {flag}" in description]
-        name += f" ({', '.join(flags)})"
+        name = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())[1]
+    name += f" ({', '.join(flag for flag in ('AVX2', 'AVX512F', 'AVX512VNNI', 'ASIMDDP') if cpu_features.get(flag))})"
     return f"{name}, {os.cpu_count()} cores, Python {platform.python_version()}"
 
 
@@ -45,3 +49,33 @@ def peak_megabytes(command, interval=0.001):
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     return peak / 1e6
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def heading(*cells):
+    """Start a Markdown table."""
+    print()
+    row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def texts(captioner, images, **options):
+    return [result.text for result in captioner.caption_many(images, **options)]
+
+
+def linked(paths, folder):
+    """A new folder of links to `paths`, in their order. A file that is named twice would be captioned once."""
+    folder.mkdir()
+    for number, path in enumerate(paths):
+        (folder / f"{number:07}{path.suffix}").symlink_to(path.resolve())
+    return folder
+
+
+@contextmanager
+def empty_cache():
+    """For the processes started meanwhile. Downloads stay: they lie in the hub's own cache."""
+    with TemporaryDirectory() as folder, patch.dict(os.environ, CUTLINE_CACHE=folder):
+        yield

@@ -16,9 +16,10 @@ import time
 from pathlib import Path
 
 import numpy as np
-from measuring import machine, peak_megabytes, timed
+from measuring import CUTLINE, machine, peak_megabytes, seconds, timed
 from pycocoevalcap.cider.cider_scorer import CiderScorer
 
+import cutline
 from cutline.metrics.reward import CiderReward
 from cutline.metrics.text.ptb import tokenize
 
@@ -48,18 +49,7 @@ REWARD_IMAGES, REWARD_SAMPLES = 50, 5
 
 
 def cutline_command(results, references, metrics):
-    return [
-        sys.executable,
-        "-m",
-        "cutline",
-        "score",
-        results,
-        "--references",
-        references,
-        "--metrics",
-        metrics,
-        "--json",
-    ]
+    return [*CUTLINE, "score", results, "--references", references, "--metrics", metrics, "--json"]
 
 
 def compare_commands(results, references, runs):
@@ -73,7 +63,7 @@ def compare_commands(results, references, runs):
         timed(commands[1])  # Builds METEOR's index. The memory runs warm the other caches.
         their_memory, our_memory = map(peak_megabytes, commands)
         theirs, ours = zip(*([timed(command) for command in commands] for _ in range(runs)), strict=True)
-        their_time, our_time = (statistics.median(seconds for seconds, _ in side) for side in (theirs, ours))
+        their_time, our_time = (statistics.median(taken for taken, _ in side) for side in (theirs, ours))
         expected, scores = json.loads(theirs[0][1].splitlines()[-1]), json.loads(ours[0][1])["scores"]
         difference = max(abs(scores[name] / 100 - expected[name]) for name in expected)
         print(
@@ -100,8 +90,8 @@ def measure_growth(candidates, references, folder):
         (folder / "results.json").write_text(json.dumps(results))
         (folder / "references.json").write_text(json.dumps({"annotations": captions}))
         command = cutline_command(folder / "results.json", folder / "references.json", ALL_METRICS)
-        memory, seconds = peak_megabytes(command), timed(command)[0]
-        print(f"| {len(images):,} | {seconds:.2f} s | {seconds / len(images) * 1000:.3f} s | {memory:,.0f} MB |")
+        memory, taken = peak_megabytes(command), timed(command)[0]
+        print(f"| {len(images):,} | {taken:.2f} s | {taken / len(images) * 1000:.3f} s | {memory:,.0f} MB |")
 
 
 def compare_rewards(candidates, references):
@@ -151,7 +141,10 @@ def main():
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ["PYTHONPYCACHEPREFIX"] = folder
         compare_commands(arguments.results, arguments.references, arguments.runs)
-        print()
+        calls = [seconds(cutline.score, candidates, references) for _ in range(arguments.runs + 1)]
+        print(
+            f"\n`cutline.score`, with METEOR: {calls[0]:.2f} s at first, then {statistics.median(calls[1:]):.2f} s.\n"
+        )
         measure_growth(candidates, references, Path(folder))
     print()
     compare_rewards(candidates, references)

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from measuring import machine, peak_megabytes, seconds
+from measuring import CUTLINE, machine, peak_megabytes, seconds
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 
@@ -136,7 +136,7 @@ def measure_memory(records, folder):
         os.environ["CUTLINE_CACHE"] = str(cache)
         settings = ["backbone.name=test_vit", "backbone.pretrained=false", "graphs=false", "validation.share=0"]
         settings += ["stages.self_critical.epochs=0", "max_steps=20", "batch_size=80", "validations=1"]
-        command = [sys.executable, "-m", "cutline", "train", table, "--output", folder / f"model{copies}"]
+        command = [*CUTLINE, "train", table, "--output", folder / f"model{copies}"]
         memory = peak_megabytes(
             [*command, "--recipe", "clip-captioner", *(f"--set={s}" for s in settings)], interval=0.1
         )
