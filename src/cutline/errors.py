@@ -23,6 +23,13 @@ class ImageError(CutlineError):
         return f"{self.name}: {self.reason}"
 
 
+def reason_of(error: CutlineError | OSError) -> str:
+    """Without the number and the quotation marks that Python adds to the system's errors."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)
+
+
 def require_extra(extra: str, purpose: str, *modules: str) -> None:
     """Refuse in one line when `purpose` needs modules that come with an extra that is not installed."""
     if any(find_spec(module) is None for module in modules):

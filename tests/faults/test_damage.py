@@ -133,3 +133,29 @@ def test_a_result_of_a_study(damage):
     folder.keep("scores", [11] * 20)
     damage(folder.state / "scores.json")
     assert folder.recall("scores") is None
+
+
+def test_meteors_index(monkeypatch):
+    from cutline.metrics.meteor import indexing, tables
+
+    def write_index(jar, paraphrases, folder):
+        folder.mkdir()
+        (folder / "words.npy").write_bytes(b"words")
+
+    monkeypatch.setattr(indexing, "write_index", write_index)
+    flip(tables._indexed() / "words.npy")
+    assert (tables._indexed() / "words.npy").read_bytes() == b"words"
+
+
+def test_the_results_of_a_bulk_run():
+    import pyarrow as pa
+
+    from cutline.batch.bulk.parts import SCHEMA, open_parts
+    from cutline.batch.bulk.places import Place
+
+    with open_parts(Place.named("results", None), "abc") as parts:
+        parts.add(pa.Table.from_pylist([{"path": "a.jpg", "caption": "A heron."}], SCHEMA))
+    (file,) = Path("results").glob("*.parquet")
+    file.write_bytes(file.read_bytes().replace(b"heron", b"melon"))
+    with pytest.raises(CutlineError, match=f"{file.name} is damaged"):
+        parts.captioned()

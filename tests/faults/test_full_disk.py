@@ -87,3 +87,16 @@ def name_many_images():
     import sys
 
     sys.argv += [f"{number:0200}.jpg" for number in range(20_000)]
+
+
+def import_a_tiny_model():
+    from cutline.folder.model_folder import ModelFolder
+    from cutline.model import grit_import
+    from cutline.model.whole import Model
+
+    grit_import.read_grit = lambda *_: Model.read(ModelFolder(TINY_MODEL))
+
+
+def test_an_import():
+    ended = run("import", "grit.pth", "--output", "model", space=100_000, prepare=import_a_tiny_model)
+    assert "File too large" in ended.complaint and not Path("model").exists() and not leftovers()

@@ -18,7 +18,7 @@ from cutline.cli.serve import serve
 from cutline.cli.train import train
 from cutline.console import say
 from cutline.data.metadata import tolerate_metadata
-from cutline.errors import CutlineError, UsageError
+from cutline.errors import CutlineError, UsageError, reason_of
 
 app = click.Group(
     commands=[caption, train, evaluate, score, import_checkpoint, detect, compare, export, serve, bulk],
@@ -37,13 +37,10 @@ def main() -> None:
         app(prog_name="cutline")
     except _Terminated:
         signal.raise_signal(signal.SIGTERM)  # Work is saved and closed; now end as the sender expects.
-    except CutlineError as error:
-        say(f"cutline: {error}")
-        sys.exit(2 if isinstance(error, UsageError) else 1)
-    except OSError as error:
-        say(f"cutline: {error.filename}: {error.strerror}" if error.filename else f"cutline: {error.strerror or error}")
+    except (CutlineError, OSError) as error:
+        say(f"cutline: {reason_of(error)}")
         _abandon_unwritable_output()
-        sys.exit(1)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
     finally:
         signal.signal(signal.SIGTERM, earlier)
 

@@ -8,7 +8,7 @@ from typing import Any
 from filelock import Timeout
 
 from cutline.console import say
-from cutline.errors import CutlineError, UsageError
+from cutline.errors import CutlineError, UsageError, reason_of
 from cutline.files import key_of
 from cutline.metrics.options import Options
 from cutline.metrics.selection import select_metrics
@@ -86,7 +86,7 @@ class Comparison:
             try:
                 run.complete(retime)
             except Exception as error:  # Whatever it is, running out of memory included, the next entry may work.
-                reason = str(error) if isinstance(error, CutlineError | OSError) else repr(error)
+                reason = reason_of(error) if isinstance(error, CutlineError | OSError) else repr(error)
                 say(f"{name} failed: {reason}")
                 self.folder.keep(key_of("failure", name), reason)
                 return False
