@@ -13,6 +13,9 @@ MAX_BEAM = 64
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Share = Annotated[float, msgspec.Meta(ge=0, lt=1)]
+Beam = Annotated[int, msgspec.Meta(ge=1, le=MAX_BEAM)]
+Side = Annotated[int, msgspec.Meta(ge=32, le=4096)]  # Pixels.
+Spread = Annotated[float, msgspec.Meta(gt=0)]
 Stream = Literal["grid", "region", "summary"]
 # "stretch" keeps the whole frame, "crop" the proportions and the centre. The other two keep both, so sizes vary:
 # "within" bounds the width and the height, and "sides" bounds the longer and the shorter side.
@@ -31,12 +34,12 @@ class HubFile(Settings, frozen=True):
 
 
 class Preprocessing(Settings, frozen=True):
-    width: Count
-    height: Count
+    width: Side
+    height: Side
     fit: Fit
     interpolation: Literal["bicubic", "bilinear"]
     mean: tuple[float, float, float]
-    std: tuple[float, float, float]
+    std: tuple[Spread, Spread, Spread]
     reduced_decoding: bool  # Large JPEGs are decoded at a half, a quarter or an eighth of their size.
 
     @property
@@ -120,7 +123,7 @@ class ModelConfig(_Stored, frozen=True, kw_only=True):
     architecture: Architecture
     feature_widths: dict[Stream, int]  # Channels that the backbone gives each stream.
     vocabulary_size: Count
-    beam: Count  # The beam width used unless the caller asks for another.
+    beam: Beam  # The beam width used unless the caller asks for another.
     embedder: Embedder | None = None  # None: the backbone's own text tower.
     search_tokens: Count | None = None  # Where the search stops, if that is before the architecture's limit.
     unrestricted_search: bool = False  # As GRIT's authors search: any token may come anywhere, even <unk> and <pad>.
@@ -149,5 +152,5 @@ def read_config(path: Path) -> ModelConfig | DetectorConfig:
         if version > FORMAT_VERSION:
             raise CutlineError(f"{path} has format version {version}, from a newer cutline; upgrade cutline to open it")
         return config_from(msgspec.json.decode(content))
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise CutlineError(f"{path} is not the config of a cutline model: {error}") from error

@@ -13,14 +13,15 @@ import msgspec
 
 from cutline.errors import CutlineError, UsageError
 from cutline.folder.config import (
-    MAX_BEAM,
     Architecture,
+    Beam,
     Count,
     Detector,
     DetectorConfig,
     Fit,
     Settings,
     Share,
+    Side,
     read_config,
 )
 from cutline.folder.model_folder import CONFIG, find_model
@@ -30,8 +31,6 @@ NEW = "new"
 
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 Whole = Annotated[int, msgspec.Meta(ge=0, le=2**31)]
-Side = Annotated[int, msgspec.Meta(ge=32, le=4096)]
-Beam = Annotated[int, msgspec.Meta(ge=1, le=MAX_BEAM)]
 
 
 class BackboneChoice(Settings, frozen=True):
@@ -157,7 +156,7 @@ def read_recipe(name: str | os.PathLike[str], settings: Mapping[str, Any]) -> Re
         raise UsageError(f"there is no recipe {str(name)!r}: give a TOML file or one of {', '.join(shipped)}")
     try:
         recipe = msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), Recipe)
-    except (ValueError, msgspec.ValidationError) as error:
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise UsageError(f"{path} is not a valid recipe: {error}") from error
 
     table = msgspec.to_builtins(recipe)
