@@ -130,7 +130,7 @@ def test_a_resumed_run_shows_each_step_once_in_tensorboard():
 @each_damage
 def test_a_result_of_a_study(damage):
     folder = StudyFolder(Path("study"))
-    folder.keep("scores", [11] * 20)
+    folder.keep("scores", [1111111] * 3)
     damage(folder.state / "scores.json")
     assert folder.recall("scores") is None
 
