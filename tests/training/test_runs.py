@@ -244,3 +244,14 @@ def test_a_starting_model_keeps_its_beam(train_tiny, tmp_path):
     train_tiny(tmp_path / "wide", {"beam": 5, "max_steps": 1})
     train_tiny(tmp_path / "tuned", {"max_steps": 1, "keep": "last"}, start=tmp_path / "wide")
     assert cutline.load(tmp_path / "tuned").beam == 5
+
+
+def test_a_row_of_the_log_spans_a_kill(train_tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "_LOG_ROWS_PER_STAGE", 2)
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    train_tiny(tmp_path / "whole", {"max_steps": 6})
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        kill_at(patch, stepper.Stepper, "__call__", 3)
+        train_tiny(tmp_path / "broken", {"max_steps": 6})
+    train_tiny(tmp_path / "broken", {"max_steps": 6})
+    assert log(tmp_path / "broken") == log(tmp_path / "whole")

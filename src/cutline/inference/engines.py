@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import numpy as np
 
-from cutline.errors import CutlineError, UsageError, require_extra
+from cutline.errors import UsageError, require_extra
 from cutline.folder.model_folder import ModelFolder
 from cutline.inference import ACCELERATIONS, PRECISIONS
 from cutline.inference.halving import must_fit
@@ -49,9 +49,7 @@ class Member:
     """One model of a captioner. Its engine starts on first use."""
 
     def __init__(self, folder: ModelFolder, precision: str, device: str, accelerate: str = "off") -> None:
-        if folder.config.backbone is None:
-            raise CutlineError(f"{folder.path} was trained on precomputed features, so it cannot caption a photo")
-        self.folder, self.preprocessing = folder, folder.config.backbone.preprocessing
+        self.folder, self.preprocessing = folder, folder.require_backbone().preprocessing
         self.precision, self._start = choose_engine(folder, precision, device, accelerate)
         self._engine: Engine | None = None
         self._locator: Locator | None = None

@@ -28,12 +28,13 @@ from safetensors import safe_open
 from torch import Tensor, nn
 from torch.nn import functional
 
+from cutline.checksums import cached
 from cutline.console import say
 from cutline.errors import CutlineError
-from cutline.files import cache_folder, key_of, sha256_of, written_aside
+from cutline.files import key_of, sha256_of, written_aside
 from cutline.folder.config import HubFile
 from cutline.folder.download import fetch_checked
-from cutline.folder.model_folder import BACKBONE_PREFIX, GRAPH_NAMES
+from cutline.folder.model_folder import BACKBONE_PREFIX
 from cutline.inference.binding import HUB_PLACES, NORM_PEAKS, WEIGHT_NAMES
 from cutline.inference.torch_engine import decode_flat, flatten
 from cutline.model.backbone import Backbone
@@ -55,16 +56,19 @@ def provide_graphs(model: Model, folder: Path) -> None:
     shape = msgspec.structs.replace(config.backbone, classes=(), attributes=())
     sources = sorted(path for package in ("model", "inference") for path in (_PACKAGE / package).glob("*.py"))
     versions = torch.__version__, timm.__version__, *map(sha256_of, sources)
-    made = cache_folder("graphs") / key_of(shape, config.architecture, model.owns_backbone, versions)
-    if not all((made / f"{name}.onnx").is_file() for name in GRAPH_NAMES):
+
+    def make(made: Path) -> None:
         say("Writing the graphs that let the model caption quickly, without torch.")
-        shutil.rmtree(made, ignore_errors=True)
         try:
             export_graphs(model, made)
         except torch.onnx.OnnxExporterError as error:
             raise NoGraph(f"{config.backbone.name} cannot be written as a graph") from error
+
+    made = cached("graphs", key_of(shape, config.architecture, model.owns_backbone, versions), make)
     with written_aside(folder) as aside:
-        shutil.copytree(made, aside)
+        aside.mkdir()
+        for file in made.iterdir():
+            shutil.copyfile(file, aside / file.name)
 
 
 def export_graphs(model: Model, folder: Path) -> None:

@@ -34,6 +34,8 @@ class Progress(msgspec.Struct):
     best: Scores | None = None
     best_at: str | None = None  # The stage and step of the best weights; None while they are the starting model's.
     log: list[dict[str, Any]] = []
+    sums: dict[str, float] = {}  # Of the figures of the steps since the last row of the log.
+    summed: int = 0  # How many steps those are.
     finished: bool = False
 
 

@@ -1,7 +1,6 @@
 """The one training loop: it runs each stage from where the checkpoint stands."""
 
 import time
-from collections import Counter
 from datetime import timedelta
 
 import torch
@@ -69,19 +68,18 @@ class Loop:
 
         began = drawn = time.monotonic()
         next_save = began + CHECKPOINT_SECONDS
-        figures, counted = Counter[str](), 0
         with progress_bar(f"Stage {name}", steps, shown=self.team.leads) as advance:
             advance(first)
             while progress.step < steps:
-                figures.update(stepper(progress.step))
-                progress.step, counted = progress.step + 1, counted + 1
+                for share in self.team.gather(stepper(progress.step)):
+                    progress.sums |= {key: progress.sums.get(key, 0) + value for key, value in share.items()}
+                progress.step, progress.summed = progress.step + 1, progress.summed + 1
                 advance(1)
                 if _is_due(progress.step, steps, _LOG_ROWS_PER_STAGE):
-                    shares = self.team.gather(figures)
                     rate = stage.learning_rate * stepper.optimizers.rate_share(progress.step - 1)
-                    means = {key: sum(share[key] for share in shares) / counted for key in figures}
+                    means = {key: total / progress.summed for key, total in progress.sums.items()}
                     self._log({**means, "learning_rate": rate})
-                    figures, counted = Counter[str](), 0
+                    progress.sums, progress.summed = {}, 0
                 improved = False
                 if _is_due(progress.step, steps, stage.validations):
                     left = (time.monotonic() - began) / (progress.step - first) * (steps - progress.step)
