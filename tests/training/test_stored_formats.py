@@ -11,7 +11,7 @@ STORED = Path(__file__).with_name("stored")
 DEMO = Path(__file__).parents[2] / "demo"
 CAPTIONS = {"bear.jpg": "Ein Bär.", "laptop.jpg": "A laptop.", "train.jpg": "A red train."}
 
-each_version = pytest.mark.parametrize("version", ["version1", "version2"])
+each_version = pytest.mark.parametrize("version", ["version1", "version2", "version3"])
 
 
 def captions_of(folder):
@@ -37,3 +37,9 @@ def test_a_stored_detector_run_continues_and_its_captioner_opens(tmp_path, capsy
     assert "continuing after step 2" in capsys.readouterr().err and summary.kept == "stage detection, step 4"
     words = {"bear.jpg": "ein bär", "laptop.jpg": "a laptop", "train.jpg": "a red train"}
     assert captions_of(STORED / "version2-grit") == words
+
+
+@pytest.mark.parametrize("without", ["nothing", "graphs"])
+def test_a_stored_model_that_merges_tokens_captions(without, tmp_path):
+    folder = shutil.copytree(STORED / "version3-merging", tmp_path / "model", ignore=shutil.ignore_patterns(without))
+    assert captions_of(folder) == CAPTIONS
