@@ -23,11 +23,11 @@ class ImageError(CutlineError):
         return f"{self.name}: {self.reason}"
 
 
-def reason_of(error: CutlineError | OSError) -> str:
+def reason_of(error: CutlineError | OSError | MemoryError) -> str:
     """Without the number and the quotation marks that Python adds to the system's errors."""
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return str(error)
+    return "not enough memory" if isinstance(error, MemoryError) else str(error)
 
 
 def require_extra(extra: str, purpose: str, *modules: str) -> None:

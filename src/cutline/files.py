@@ -47,6 +47,10 @@ def writing_cache(folder: Path) -> Iterator[None]:
         ) from error
 
 
+def from_home(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises on `~nobody-here`)
+
+
 def sha256_of(source: Path | bytes) -> str:
     import hashlib  # Only when needed: it loads OpenSSL, a twentieth of all the memory that scoring takes.
 

@@ -35,9 +35,12 @@ def with_caption(packet: bytes, caption: str, overwrite: bool) -> bytes:
     """Fill in the unwritten properties, or with `overwrite` set the default language of both."""
     text = escape(re.sub("[\ufffe\uffff]", "\ufffd", printable(caption)), quote=False)  # XML forbids these two.
     for name in _PREFIXES if overwrite else unwritten(packet):
-        for span, new in sorted(_edits(packet, name, text), key=lambda edit: -edit[0].start):
+        parts, done = [], 0
+        for span, new in sorted(_edits(packet, name, text), key=lambda edit: edit[0].start):
             # Character references are right in whichever encoding the file declares.
-            packet = packet[: span.start] + new.encode("ascii", "xmlcharrefreplace") + packet[span.stop :]
+            parts += [packet[done : span.start], new.encode("ascii", "xmlcharrefreplace")]
+            done = span.stop
+        packet = b"".join([*parts, packet[done:]])
     _rdf_of(packet)  # Never hand back what cannot be read again.
     return packet
 

@@ -19,6 +19,7 @@ from cutline.cli.train import train
 from cutline.console import say
 from cutline.data.metadata import tolerate_metadata
 from cutline.errors import CutlineError, UsageError, reason_of
+from cutline.inference.halving import must_fit
 
 app = click.Group(
     commands=[caption, train, evaluate, score, import_checkpoint, detect, compare, export, serve, bulk],
@@ -34,10 +35,11 @@ def main() -> None:
     tolerate_metadata()
     earlier = signal.signal(signal.SIGTERM, _unwind)
     try:
-        app(prog_name="cutline")
+        with must_fit("the job"):
+            app(prog_name="cutline")
     except _Terminated:
         signal.raise_signal(signal.SIGTERM)  # Work is saved and closed; now end as the sender expects.
-    except (CutlineError, OSError) as error:
+    except (CutlineError, OSError, MemoryError) as error:
         say(f"cutline: {reason_of(error)}")
         _abandon_unwritable_output()
         sys.exit(2 if isinstance(error, UsageError) else 1)

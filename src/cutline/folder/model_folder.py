@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 
 from cutline.checksums import CHECKSUMS, damaged_file
 from cutline.errors import CutlineError
-from cutline.files import key_of, sha256_of, stamp_of
+from cutline.files import from_home, key_of, sha256_of, stamp_of
 from cutline.folder.config import BackboneConfig, ModelConfig, read_config
 from cutline.folder.download import fetch_repository, names_repository
 from cutline.folder.vocabulary import Vocabulary
@@ -34,7 +34,7 @@ def find_model(model: ModelName) -> Path:
         graphs = [f"{name}.onnx*" for name in GRAPH_NAMES]
         sealed = [f"{folder}{name}" for name in (*graphs, CHECKSUMS) for folder in ("", f"{GRAPHS}/")]
         return fetch_repository(model, [CONFIG, WEIGHTS, TOKENIZER, *sealed], check=(CONFIG, read_config))
-    path = Path(model).expanduser().absolute()
+    path = from_home(model).absolute()
     if not path.is_dir():
         raise CutlineError(f"there is no model folder at {path}")
     return path

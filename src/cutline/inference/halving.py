@@ -26,6 +26,8 @@ def must_fit(what: str, remedy: str = _ELSEWHERE) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
+        if "DefaultCPUAllocator" in str(error):
+            raise MemoryError from error
         if not _is_out_of_memory(error):
             raise
         raise CutlineError(f"{what} does not fit in the GPU's memory; {remedy}") from error

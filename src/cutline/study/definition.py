@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from cutline.errors import UsageError
+from cutline.files import from_home
 from cutline.folder.config import Count, Settings
 from cutline.metrics.options import Options
 from cutline.metrics.presentation import TITLES
@@ -103,7 +104,7 @@ class StudyFile:
             for key, value in overrides.items():
                 _override(table, key, value)
             self.study = msgspec.convert(table, Study)
-        except (ValueError, msgspec.ValidationError) as error:
+        except (ValueError, RecursionError, msgspec.ValidationError) as error:
             raise UsageError(
                 f"{name} is not a valid study{' with these settings' * bool(overrides)}: {error}"
             ) from error
@@ -116,7 +117,7 @@ class StudyFile:
                 raise UsageError(f"the study uses {match[0]}, but its [paths] table has no {match[1]!r}")
             return self.study.paths[match[1]]
 
-        return self._folder / Path(re.sub(r"\{([\w-]+)\}", named, text)).expanduser()
+        return self._folder / from_home(re.sub(r"\{([\w-]+)\}", named, text))
 
     def optional_path(self, text: str | None) -> Path | None:
         return self.path(text) if text else None
@@ -137,7 +138,7 @@ def _override(table: dict[str, Any], key: str, value: Any) -> None:
     if first == "paths":
         if rest not in table.get("paths", {}):
             raise ValueError(f"it has no path {rest!r}, only {', '.join(table.get('paths', {})) or 'none'}")
-        value = str(Path(str(value)).expanduser().absolute())
+        value = str(from_home(str(value)).absolute())
     *parents, last = key.split(".")
     if first == "entries" and parents[1:] and parents[1] not in table["entries"]:
         raise ValueError(f"it has no entry {parents[1]!r}")

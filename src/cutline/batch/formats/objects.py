@@ -51,6 +51,8 @@ class JsonlFormat(Format):
                     if text.rstrip().endswith(("}", "]")) or any(later.strip() for later in lines):
                         raise Unreadable(f"line {number} is not valid JSON ({error.msg})") from None
                     return
+                except (ValueError, RecursionError):
+                    raise Unreadable(f"line {number} holds too long a number, or is nested too deeply") from None
                 yield self._to_row(text[start:end], fields, number)
                 start = end
             text = text[start:]
