@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from cutline.metrics.scoring import score
     from cutline.training.api import train
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Caption", "Captioner", "CutlineError", "Failure", "ImageError", "load", "score", "train"]
 
 # Imported on first use, so that each command pays only for the libraries it needs.

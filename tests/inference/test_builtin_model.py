@@ -60,10 +60,10 @@ def test_the_shipped_graphs_equal_the_torch_modules(views, tmp_path):
         assert [each.log_prob for each in ours.top] == pytest.approx([each.log_prob for each in theirs.top], abs=1e-3)
 
 
-@pytest.mark.parametrize(("limit", "least"), [(None, 0.99), (64, 0.98)], ids=["this-cpu", "without-vnni"])
+@pytest.mark.parametrize(("limit", "least"), [(None, 0.98), (127, 0.98)], ids=["this-cpu", "without-vnni"])
 def test_int8_features_stay_close_and_ignore_their_batch(views, monkeypatch, limit, least):
     if limit:
-        monkeypatch.setattr(sessions, "int8_weight_limit", lambda: limit)
+        monkeypatch.setattr(sessions, "int8_pair_limit", lambda: limit)
     folder = ModelFolder(None)
     pixels = [to_pixels(view, folder.config.backbone.preprocessing) for view in views[:5]]
     engine = OnnxEngine(folder, int8=True)

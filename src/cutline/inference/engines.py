@@ -103,10 +103,10 @@ def choose_engine(
         device = "cpu"
     if device == "cpu" and folder.has_graphs and precision != "bfloat16" and not accelerated:
         from cutline.inference.onnx_engine import OnnxEngine
-        from cutline.inference.sessions import int8_weight_limit
+        from cutline.inference.sessions import int8_pair_limit
 
         int8 = precision == "int8" or (precision == "auto" and _int8_pays(folder))
-        name = "float32" if not int8 else "int8" if int8_weight_limit() == 127 else "int8,7-bit-weights"
+        name = "float32" if not int8 else "int8,no-vnni" if int8_pair_limit() == 127 else "int8"
         return name, lambda: OnnxEngine(folder, int8=int8)
     if precision == "int8":
         raise UsageError("int8 runs on the CPU, for a model folder that has its graphs; use --precision float32")

@@ -62,7 +62,7 @@ def provide_graphs(model: Model, folder: Path) -> None:
         try:
             export_graphs(model, made)
         except torch.onnx.OnnxExporterError as error:
-            raise NoGraph(f"{config.backbone.name} cannot be written as a graph") from error
+            raise NoGraph(f"{shape.name} cannot be written as a graph") from error
 
     made = cached("graphs", key_of(shape, config.architecture, model.owns_backbone, versions), make)
     with written_aside(folder) as aside:

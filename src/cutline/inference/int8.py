@@ -19,7 +19,7 @@ _ZERO_AFTER_ACTIVATION, _ZERO = 24, 128
 def quantise(
     nodes: list[NodeProto], weights: dict[str, np.ndarray], norm_peaks: dict[str, list[float]], limit: int
 ) -> list[NodeProto]:
-    """The new nodes. `weights` is changed to match, its matrices rounded to integers from -`limit` to `limit`."""
+    """The new nodes. `weights` gets their integers. Before rounding, two neighbours sum to at most `limit`."""
     makers = {output: node for node in nodes for output in node.output}
     uses = Counter(name for node in nodes for name in node.input)
     rewritten = []
@@ -54,7 +54,8 @@ def _integer_product(
         nodes.append(make_node(operator, inputs, [f"{result}.{len(nodes)}"], **settings))
         return str(nodes[-1].output[0])
 
-    column_step = _column_peaks(matrix, limit).clip(1e-12) / 127
+    pairs = np.add.reduceat(matrix, np.arange(0, len(matrix), 2))  # Rows 0 and 1, 2 and 3, and so on.
+    column_step = np.maximum(np.abs(matrix).max(axis=0) / 127, np.abs(pairs).max(axis=0) / limit).clip(1e-14)
     integers = constant("integers", np.rint(matrix / column_step).astype(np.int8))
     last_axis, one = constant("axis", np.array([-1], np.int64)), constant("one", np.float32(1))
     zero_level = constant("zero", np.uint8(zero))
@@ -70,13 +71,3 @@ def _integer_product(
     steps = constant("steps", column_step)
     product = apply("MatMulIntegerToFloat", levels, integers, one, steps, zero_level, domain="com.microsoft")
     return [*nodes, make_node("Mul", [product, row_step], [result])]
-
-
-def _column_peaks(matrix: np.ndarray, limit: int) -> np.ndarray:
-    """The size that becomes 127 in each column. Under a limit, neighbouring rows share twice that limit."""
-    peaks = np.abs(matrix).max(axis=0)
-    if limit == 127:
-        return peaks
-    # The instruction adds the products of rows 0 and 1, 2 and 3, and so on. Rounding two weights adds at most 1.
-    pairs = np.add.reduceat(matrix, np.arange(0, len(matrix), 2))
-    return np.maximum(peaks, np.abs(pairs).max(axis=0) * 127 / (2 * limit - 1))

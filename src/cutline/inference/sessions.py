@@ -21,27 +21,26 @@ import onnxruntime
 onnxruntime.disable_telemetry_events()
 
 _MODEL = "model.onnx"
-_LAYOUT = 2  # Of an engine's folder in the cache.
 
 
-def int8_weight_limit() -> int:
-    """Without VNNI, x86 sums pairs of 8-bit products in 16 bits, which overflows unless weights stay within 64."""
+def int8_pair_limit() -> int:
+    """Without VNNI, x86 adds neighbouring products in 16 bits, so two weights may sum to 128 once they are rounded."""
     overflows = cpu_features.get("SSE2") and not cpu_features.get("AVX512VNNI")
-    return 64 if overflows else 127
+    return 127 if overflows else 2 * 127
 
 
 def open_session(
     folder: ModelFolder, name: str, *, int8: bool, threads: int, attention: bool = False
 ) -> onnxruntime.InferenceSession:
     """With `attention`, the decoder gives the weights of its cross-attentions in place of its usual outputs."""
-    limit = int8_weight_limit() if int8 else None
+    limit = int8_pair_limit() if int8 else None
     assert folder.config.backbone
     from_hub = name == "backbone" and not folder.holds_backbone  # Then every model over it shares one engine.
     weights = folder.config.backbone.weights if from_hub else folder.weights_sha256
     graph = folder.graph(name)
     if not graph.is_file():
         raise CutlineError(f"{graph} is missing; restore it, or delete {graph.parent} to run on torch")
-    versions = _LAYOUT, __version__, onnxruntime.__version__, platform.machine()
+    versions = __version__, onnxruntime.__version__, platform.machine()
     key = key_of(sha256_of(graph), weights, limit, attention, versions)
     return _load(cached("engines", key, partial(_prepare, folder, name, limit, attention)), threads)
 
