@@ -9,6 +9,8 @@ from cutline.files import cache_folder, cache_path, locked, remove, remove_parti
 
 CHECKSUMS = "checksums.json"
 
+_EDITABLE = ("config.json", "README.md")  # People change these, and a config is checked as it is read.
+
 
 def crc_of(source: Path | bytes) -> str:
     if isinstance(source, bytes):
@@ -22,24 +24,27 @@ def crc_of(source: Path | bytes) -> str:
 
 def checksums_of(files: Mapping[str, Path | bytes]) -> bytes:
     """The content of a CHECKSUMS file."""
-    return json.dumps({name: crc_of(files[name]) for name in sorted(files)}, indent=2).encode() + b"\n"
+    checksums = {name: crc_of(files[name]) for name in sorted(files) if name not in _EDITABLE}
+    return json.dumps(checksums, indent=2).encode() + b"\n"
 
 
-def seal(folder: Path, *, without: tuple[str, ...] = ()) -> None:
-    """Record the checksums of the files in and below `folder`, but for those named in `without`."""
-    found = [file for file in folder.rglob("*") if file.is_file() and file.name not in (CHECKSUMS, *without)]
+def seal(folder: Path) -> None:
+    """Record the checksums of the files in and below `folder`."""
+    found = [file for file in folder.rglob("*") if file.is_file() and file.name != CHECKSUMS]
     files = {file.relative_to(folder).as_posix(): file for file in found}
     (folder / CHECKSUMS).write_bytes(checksums_of(files))
 
 
-def damaged_file(folder: Path) -> Path | None:
-    """A file that is missing or is not as it was sealed. That may be CHECKSUMS itself."""
+def damaged_file(folder: Path, *, if_sealed: bool = False) -> Path | None:
+    """A file that is missing or is not as it was sealed. That may be CHECKSUMS itself, unless it is optional."""
     file = folder / CHECKSUMS
     try:
         for name, crc in json.loads(file.read_bytes()).items():
             if crc_of(file := folder / name) != crc:
                 return file
-    except (FileNotFoundError, NotADirectoryError, ValueError, AttributeError):
+    except (FileNotFoundError, NotADirectoryError):
+        return None if if_sealed and file.name == CHECKSUMS else file
+    except (ValueError, AttributeError):
         return file
     return None
 

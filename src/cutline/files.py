@@ -1,4 +1,4 @@
-"""Writing files so that they appear whole or not at all, and by one run at a time."""
+"""Where cutline's files go, what they are called, and writing them whole and by one run at a time."""
 
 import errno
 import io

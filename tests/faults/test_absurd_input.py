@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -53,3 +54,10 @@ def test_the_home_of_nobody(monkeypatch, capsys):
 def test_running_out_of_memory(monkeypatch, capsys, library):
     monkeypatch.setattr(cli, "app", lambda **_: pytest.importorskip(library).empty(2**58))
     assert failure(monkeypatch, capsys) == "cutline: not enough memory\n"
+
+
+def test_a_process_that_outlives_sigterm_does_not_report_success(monkeypatch):
+    monkeypatch.setattr(signal, "raise_signal", lambda number: None)
+    monkeypatch.setattr(cli, "app", lambda **_: signal.getsignal(signal.SIGTERM)(signal.SIGTERM, None))
+    with pytest.raises(SystemExit, match="143"):
+        cli.main()

@@ -66,6 +66,8 @@ def test_a_model_sent_to_a_bulk_worker(damage):
 
 def assert_each_file_is_named(model, damage):
     for name in contents(model):
+        if name == "config.json":  # It may be edited, so only what makes it invalid is noticed.
+            continue
         whole = (file := Path(model, name)).read_bytes()
         damage(file)
         with pytest.raises(CutlineError, match=file.name):
@@ -86,7 +88,10 @@ def test_an_export():
 
 def test_a_model_may_be_changed_on_purpose():
     config = Path(shutil.copytree(TINY_MODEL, "model"), "config.json")
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"beam": 7}))
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"beam": 7}, indent=1), newline="\r\n")
+    assert cutline.load("model").beam == 7
+    with Path("model/tokenizer.json").open("a") as file:
+        file.write("\n")
     with pytest.raises(CutlineError, match=r"delete .*checksums\.json"):
         cutline.load("model")
     Path("model/checksums.json").unlink()
@@ -109,6 +114,9 @@ def test_a_run_names_its_checkpoint_and_restores_its_weights():
             Checkpoint.read(file)
         file.write_bytes(whole)
     flip(weights)
+    with pytest.raises(CutlineError, match=r"model\.safetensors is damaged"):
+        train()  # It might have been changed on purpose.
+    weights.unlink()
     train()
     assert weights.read_bytes() == best
 

@@ -126,6 +126,14 @@ def test_a_damaged_record_of_a_model_is_made_again(hub, damage):
     assert ModelFolder("ann/birds").fingerprint == expected
 
 
+def test_a_record_that_lists_no_files_still_needs_no_network(hub):
+    expected = ModelFolder("ann/birds").path
+    (record,) = Path("cache/hub").iterdir()
+    record.write_text(str(expected))
+    close(hub)
+    assert ModelFolder("ann/birds").path == expected
+
+
 def test_a_damaged_model_comes_again_once_the_named_file_is_deleted(hub):
     flip(ModelFolder("ann/birds").graph("decoder"))
     with pytest.raises(CutlineError, match=r"decoder\.onnx is damaged") as refusal:

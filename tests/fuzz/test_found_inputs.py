@@ -13,6 +13,7 @@ from cutline.data.annotations import read_annotations
 from cutline.data.annotations.image_lists import read_image_list
 from cutline.data.boxes.collecting import Reading
 from cutline.data.boxes.formats import read_boxes
+from cutline.data.results import match_results, read_results
 from cutline.errors import CutlineError
 
 
@@ -84,11 +85,11 @@ def test_time_is_not_quadratic(write, fault):
     assert time.thread_time() - start < 2  # These take a twentieth of that, and took many times as long.
 
 
-def test_a_whole_number_with_a_point_is_that_id(write):
-    assert [record.id for record in read_annotations(write("t.csv", "image_id,caption\n7.0,a\n7,b\n7.10,c\n"))] == [
-        "7",
-        "7.10",
-    ]
+@pytest.mark.parametrize(("ours", "theirs"), [("7.0", "7"), ("7", "7.0"), ("7.0", "7.0")])
+def test_a_whole_number_with_a_point_is_that_id(write, ours, theirs):
+    records = read_annotations(write("references.csv", f"image_id,caption\n{theirs},a\n7.1,b\n"))
+    path = write("results.csv", f"image_id,caption\n{ours},c\n7.1,d\n")
+    assert match_results(read_results(path)[0], records, path, "references") == {theirs: "c", "7.1": "d"}
 
 
 def test_true_is_not_the_id_1(write):

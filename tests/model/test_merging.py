@@ -8,6 +8,7 @@ from cutline.errors import UsageError
 from cutline.model.backbone import Backbone
 from cutline.model.catalog import describe_backbone
 from cutline.model.merging import _groups
+from cutline.training.recipe import read_recipe
 
 FEWER = (90, 80, 80, 60, 50, 40, 30, 20, 10)
 
@@ -66,3 +67,24 @@ def test_each_token_is_in_one_group_and_no_group_is_empty(seed, tokens, count, t
 def test_what_cannot_be_merged_is_refused(arguments, cause):
     with pytest.raises(UsageError, match=cause):
         backbone(*arguments)
+
+
+def test_gradient_checkpointing_keeps_less_and_gives_the_same_gradients():
+    def backward(checkpointing):
+        merging, kept = backbone(FEWER), []
+        merging.trunk.set_grad_checkpointing(checkpointing)
+        with torch.autograd.graph.saved_tensors_hooks(lambda x: kept.append(x.numel()) or x, lambda x: x):
+            summary = merging(pictures(1))["summary"]
+        summary.square().sum().backward()
+        return sum(kept), merging.network.patch_embed.proj.weight.grad
+
+    (few, gradient), (many, expected) = backward(True), backward(False)
+    assert few < many / 4
+    torch.testing.assert_close(gradient, expected)
+
+
+def test_a_recipes_schedule_goes_when_its_backbone_is_replaced():
+    assert read_recipe("builtin", {"backbone.name": "siglip-b16"}).backbone.tokens_kept
+    assert not read_recipe("builtin", {"backbone.name": "clip-vit-b32"}).backbone.tokens_kept
+    both = {"backbone.tokens_kept": FEWER, "backbone.name": "test_vit3"}
+    assert read_recipe("builtin", both).backbone.tokens_kept == FEWER

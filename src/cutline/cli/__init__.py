@@ -39,6 +39,7 @@ def main() -> None:
             app(prog_name="cutline")
     except _Terminated:
         signal.raise_signal(signal.SIGTERM)  # Work is saved and closed; now end as the sender expects.
+        sys.exit(128 + signal.SIGTERM)  # A container's first process outlives that signal.
     except (CutlineError, OSError, MemoryError) as error:
         say(f"cutline: {reason_of(error)}")
         _abandon_unwritable_output()

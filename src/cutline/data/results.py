@@ -40,8 +40,10 @@ def match_results(
     Where rows have both and all match, names win, since `cutline caption` only guesses ids from them.
     A name that fits several records equally well means the one among `preferred`.
     """
-    known = {record.id for record in records}
-    ids = [name if (name := name_of(row)) in known else None for row in rows]
+    # pandas writes 42 as 42.0 in a column that has a blank.
+    known = {record.id.removesuffix(".0"): record.id for record in records}
+    known |= {record.id: record.id for record in records}
+    ids = [known.get(name := name_of(row)) or known.get(name.removesuffix(".0")) for row in rows]
     if None in ids or all(row.id and row.image for row in rows):
         index = _NameIndex(records, preferred)
         by_name = [index.find(row, id) for row, id in zip(rows, ids, strict=True)]

@@ -1,6 +1,5 @@
 """Models and pretrained weights from the Hugging Face hub: downloaded once, then read with no network call."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -106,13 +105,14 @@ def _record(name: re.Match[str]) -> Path:
     return cache_path("hub") / key_of(name["name"], name["revision"])
 
 
-def _recorded(record: Path) -> Path | None:
+def _recorded(record: Path, first: str) -> Path | None:
     """The folder of a download, if the record can be read and every file that it lists is still there."""
     try:
-        folder, *files = json.loads(record.read_bytes())
-        return Path(folder) if files and all(Path(folder, name).is_file() for name in files) else None
-    except (FileNotFoundError, ValueError, TypeError):
+        folder, *files = record.read_text(encoding="utf-8").splitlines()
+    except (FileNotFoundError, ValueError):
         return None
+    whole = Path(folder).is_absolute() and all(Path(folder, name).is_file() for name in (first, *files))
+    return Path(folder) if whole else None
 
 
 def fetch_repository(name: str, patterns: list[str], check: tuple[str, Callable[[Path], object]]) -> Path:
@@ -121,7 +121,7 @@ def fetch_repository(name: str, patterns: list[str], check: tuple[str, Callable[
     assert match
     repository, revision = match["name"], match["revision"]
     record = _record(match)
-    if folder := _recorded(record):
+    if folder := _recorded(record, check[0]):
         return folder
     from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
 
@@ -136,7 +136,7 @@ def fetch_repository(name: str, patterns: list[str], check: tuple[str, Callable[
         folder = Path(snapshot_download(repository, revision=revision, allow_patterns=patterns))
     files = [file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()]
     with writing_cache(cache_folder("hub")), written_aside(record) as aside:
-        aside.write_text(json.dumps([str(folder), *files]), encoding="utf-8")
+        aside.write_text("\n".join([str(folder), *files]), encoding="utf-8")
     return folder
 
 

@@ -61,10 +61,13 @@ class Folder:
     def verify(self) -> None:
         """Name a damaged file. Folders from before there were checksums pass."""
         for place in self._unverified:
-            if (file := damaged_file(place)) and (place / CHECKSUMS).exists():
+            if file := damaged_file(place, if_sealed=True):
                 self._require_unchanged()
                 if self._downloaded:  # The hub's cache holds links, and would make a deleted one again.
-                    raise CutlineError(f"{file} is damaged; delete {file.resolve()} to download it again")
+                    raise CutlineError(
+                        f"{file} is damaged, or was uploaded without its {CHECKSUMS}; "
+                        f"delete {file.resolve()} to download it again"
+                    )
                 raise CutlineError(
                     f"{file} is damaged or missing; restore it from a copy, "
                     f"or if it was changed on purpose, delete {place / CHECKSUMS}"

@@ -175,7 +175,7 @@ class Captioner:
 
     def _search(self, images: list[Pixels], search: Search) -> list[list[Hypothesis]]:
         groups = same_shapes(tuple(array.shape for array in image) for image in images)
-        if len(groups) > 1 and all(member.mixes_shapes for member in self._members):
+        if len(groups) > 1 and all(member.engine.mixes_shapes for member in self._members):
             groups = [list(chain(*groups))]  # One search, with equal shapes side by side.
         found: dict[int, list[Hypothesis]] = {}
         for places in groups:
@@ -186,7 +186,7 @@ class Captioner:
     def _search_together(self, search: Search, images: Sequence[Pixels]) -> list[list[Hypothesis]]:
         with ExitStack() as turns:
             pairs = zip(self._members, zip(*images, strict=True), strict=True)
-            begun = [turns.enter_context(member.searching(pixels, search)) for member, pixels in pairs]
+            begun = [turns.enter_context(member.engine.searching(pixels, search)) for member, pixels in pairs]
             return beam_search(*together(begun), search)
 
     def _distinct(self, hypotheses: list[Hypothesis], pixels: Pixels, request: _Request) -> tuple[Candidate, ...]:

@@ -3,10 +3,10 @@
 import shutil
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -20,29 +20,23 @@ from cutline.search.state import DecoderState
 if TYPE_CHECKING:
     from cutline.inference.locating import Locator
 
-# The backbones and streams on which int8's loss in CIDEr has been measured to be about one point or less.
+# The backbones, streams and merging on which int8's loss in CIDEr has been measured to be about one point or less.
 _INT8_MEASURED = {
-    ("vit_base_patch16_siglip_224.webli", ("summary",)),
-    ("vit_base_patch32_clip_quickgelu_224.openai", ("summary",)),
+    ("vit_base_patch16_siglip_224.webli", ("summary",), (184, 170, 152, 134, 118, 102, 88, 76, 64, 54, 44, 36)),
+    ("vit_base_patch16_siglip_224.webli", ("summary",), ()),
+    ("vit_base_patch32_clip_quickgelu_224.openai", ("summary",), ()),
 }
 
 
 class Engine(Protocol):
     batch_size: int
     parallel_batches: int
-
-    def begin(self, pixels: Sequence[np.ndarray]) -> tuple[Step, DecoderState]:
-        """Look at images of one shape, ready for a search. Safe to call from several threads at once."""
-
-
-@runtime_checkable
-class DeviceEngine(Protocol):
-    """An engine that must know when a search ends."""
+    mixes_shapes: bool  # Whether one search can take images of several shapes.
 
     def searching(
         self, pixels: Sequence[np.ndarray], search: Search
     ) -> AbstractContextManager[tuple[Step, DecoderState]]:
-        """As `begin`, but for images of any shapes. The device is the caller's until the block ends."""
+        """Look at images, for a search that lasts as long as the block. Safe to call from several threads at once."""
 
 
 class Member:
@@ -60,17 +54,6 @@ class Member:
         with self._starting, must_fit("the model"):
             self._engine = self._engine or self._start()
         return self._engine
-
-    @property
-    def mixes_shapes(self) -> bool:
-        return isinstance(self.engine, DeviceEngine)
-
-    def searching(
-        self, pixels: Sequence[np.ndarray], search: Search
-    ) -> AbstractContextManager[tuple[Step, DecoderState]]:
-        if isinstance(engine := self.engine, DeviceEngine):
-            return engine.searching(pixels, search)
-        return nullcontext(engine.begin(pixels))
 
     @property
     def locator(self) -> "Locator":
@@ -130,8 +113,8 @@ def choose_engine(
 def _int8_pays(folder: ModelFolder) -> bool:
     from cutline.inference.sessions import cpu_features
 
-    config = folder.config
-    measured = config.backbone and (config.backbone.name, config.architecture.streams) in _INT8_MEASURED
+    backbone = folder.require_backbone()
+    measured = (backbone.name, folder.config.architecture.streams, backbone.tokens_kept) in _INT8_MEASURED
     fast_integers = cpu_features.get("AVX2") or cpu_features.get("ASIMDDP")
     return bool(measured and fast_integers and not folder.holds_backbone)
 

@@ -1,19 +1,20 @@
 """Runs a model's graphs on the CPU with ONNX Runtime. Needs no torch."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
 
 from cutline.folder.model_folder import ModelFolder
 from cutline.inference.sessions import open_session
-from cutline.search.beam import Step
+from cutline.search.beam import Search, Step
 from cutline.search.state import DecoderState, cached_step
 
 
 class OnnxEngine:
-    batch_size = 8
+    batch_size, mixes_shapes = 8, False
 
     def __init__(self, folder: ModelFolder, *, int8: bool) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -39,6 +40,10 @@ class OnnxEngine:
 
     def memory(self, features: dict[str, np.ndarray]) -> list[np.ndarray]:
         return self.encoder.run(None, {stream: features[stream] for stream in self.streams})
+
+    @contextmanager
+    def searching(self, pixels: Sequence[np.ndarray], search: Search) -> Iterator[tuple[Step, DecoderState]]:
+        yield self.begin(pixels)
 
     def begin(self, pixels: Sequence[np.ndarray]) -> tuple[Step, DecoderState]:
         return partial(cached_step, self.decode), DecoderState.begin(

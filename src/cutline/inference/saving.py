@@ -66,7 +66,7 @@ def save_imported(model: "AnyModel", source: str, folder: Path) -> None:
     (folder / CARD).write_text("\n".join(card), encoding="utf-8", errors="replace")
     if isinstance(model, Model):
         (folder / TOKENIZER).write_text(model.vocabulary.to_json(), encoding="utf-8")
-    seal(folder, without=(CARD,))
+    seal(folder)
     if isinstance(model, Model):  # Graphs are sealed apart, since a model also runs without them.
         (_copy_published_graphs if is_published_shape(model.config) else provide_graphs)(model, folder / GRAPHS)
         seal(folder / GRAPHS)
@@ -96,4 +96,4 @@ def save_export(source: ModelFolder, folder: Path) -> None:
             shutil.copyfile(source.path / name, folder / name)
     for path in folder.glob("*.data"):  # onnx makes them for their owner alone.
         shutil.copymode(folder / CONFIG, path)
-    seal(folder, without=(CARD,))
+    seal(folder)

@@ -28,6 +28,8 @@ _CELLS_STEP = 64  # Grids that vary are padded to a multiple of it, so the decod
 
 
 class TorchEngine:
+    mixes_shapes = True
+
     def __init__(self, model: Model, device: torch.device, dtype: torch.dtype) -> None:
         assert model.backbone
         self.model, self.device, self.dtype = model.to(device), device, dtype

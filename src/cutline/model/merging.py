@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from timm.models import VisionTransformer
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from cutline.errors import UsageError
 
@@ -19,7 +20,7 @@ from cutline.errors import UsageError
 def check_merging(network: Any, streams: Sequence[str], tokens_kept: Sequence[int]) -> None:
     pools = isinstance(network, VisionTransformer) and network.global_pool == "map"
     if not pools or (network.num_prefix_tokens and not network.pool_include_prefix) or tuple(streams) != ("summary",):
-        raise UsageError("backbone.tokens_kept needs a SigLIP backbone, and the summary stream alone")
+        raise UsageError("backbone.tokens_kept needs a SigLIP backbone, and the summary stream alone; or set it to []")
     blocks, patches = len(network.blocks), network.patch_embed.num_patches
     if len(tokens_kept) != blocks or any(after > before for before, after in pairwise([patches, *tokens_kept])):
         raise UsageError(
@@ -33,14 +34,21 @@ def merged_summary(network: Any, images: Tensor, tokens_kept: Sequence[int]) -> 
     tokens = network.norm_pre(network._pos_embed(network.patch_embed(images)))
     sizes = torch.ones_like(tokens[:, None, :, 0], dtype=torch.float32)  # (images, 1, tokens): the patches in each.
     for block, count in zip(network.blocks, tokens_kept, strict=True):
-        change, keys, attention = _attend(block.attn, block.norm1(tokens), sizes)
-        tokens = tokens + block.ls1(change)
-        if count < tokens.shape[1]:
-            with torch.autocast(tokens.device.type, enabled=False):  # bfloat16 cannot rank near neighbours.
-                drawn = sizes.repeat(1, 1, attention.shape[1]) @ attention.flatten(1, 2)
-                tokens, sizes = _merge(tokens.float(), sizes, _groups(keys.float(), drawn, count))
-        tokens = tokens + block.ls2(block.mlp(block.norm2(tokens)))
+        if network.grad_checkpointing and torch.is_grad_enabled():
+            tokens, sizes = checkpoint(_merging_block, block, tokens, sizes, count, use_reentrant=False)
+        else:
+            tokens, sizes = _merging_block(block, tokens, sizes, count)
     return network.head(network.fc_norm(network.attn_pool(network.norm(tokens), attn_mask=sizes.log()[:, None])))
+
+
+def _merging_block(block: Any, tokens: Tensor, sizes: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    change, keys, attention = _attend(block.attn, block.norm1(tokens), sizes)
+    tokens = tokens + block.ls1(change)
+    if count < tokens.shape[1]:
+        with torch.autocast(tokens.device.type, enabled=False):  # bfloat16 cannot rank near neighbours.
+            drawn = sizes.repeat(1, 1, attention.shape[1]) @ attention.flatten(1, 2)
+            tokens, sizes = _merge(tokens.float(), sizes, _groups(keys.float(), drawn, count))
+    return tokens + block.ls2(block.mlp(block.norm2(tokens))), sizes
 
 
 def _attend(layer: Any, tokens: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -54,7 +54,8 @@ def cache_rows(
     if missing:
         remove_partials(folder)
         count = sum(end - start for _, start, end in missing)
-        _require_space(folder, count * compute(items[:1]).nbytes)
+        replaced = sum(shard.stat().st_size for shard, *_ in missing if shard.exists())
+        _require_space(folder, count * compute(items[:1]).nbytes - replaced)
         random.Random().shuffle(missing)  # Processes that share a cache each take their own order, and share the work.
         with progress(description, count) as advance:
             for shard, start, end in missing:

@@ -7,6 +7,7 @@ from typing import Any
 from cutline.files import naming, written_aside
 
 LOG, CURVES, BOARD = "log.jsonl", "curves.png", "tensorboard"
+_OUR_EVENTS = ".cutline"
 
 Row = dict[str, Any]
 
@@ -27,9 +28,9 @@ class Log:
         if tensorboard:
             from torch.utils.tensorboard import SummaryWriter
 
-            for events in (folder / BOARD).glob("events.out.tfevents.*"):
+            for events in (folder / BOARD).glob(f"*{_OUR_EVENTS}"):
                 events.unlink()
-            self.board = SummaryWriter(folder / BOARD)
+            self.board = SummaryWriter(folder / BOARD, filename_suffix=_OUR_EVENTS)
             self._show(rows)
 
     def add(self, row: Row) -> None:

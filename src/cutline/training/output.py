@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import save
 from torch import Tensor
 
-from cutline.checksums import CHECKSUMS, checksums_of, damaged_file, seal
+from cutline.checksums import CHECKSUMS, checksums_of, seal
 from cutline.console import say
 from cutline.errors import CutlineError
 from cutline.files import locked, remove, remove_partials, sync, written_aside
@@ -66,7 +66,7 @@ class Output:
 
     @property
     def lost_weights(self) -> bool:
-        return (self.path / CHECKSUMS).exists() and damaged_file(self.path) == self.path / WEIGHTS
+        return self.has_model and not (self.path / WEIGHTS).exists()
 
     def copy_model(self, start: ModelFolder) -> None:
         if start.has_graphs:  # They hold no weights, so they also fit all that is trained from this model.

@@ -136,6 +136,7 @@ class Recipe(Settings, frozen=True):
 
 
 # What a starting model fixes. A detector leaves the images' size, and the captioner that is built on it, open.
+_SUITED_TO_MERGING = ("backbone.name", "backbone.size", "architecture.streams")  # A schedule is for one of each.
 _FIXED_BY_DETECTORS = ("backbone.name", "backbone.pretrained", "backbone.file", "detector.")
 _FIXED_BY_CAPTIONERS = (
     "backbone.",
@@ -161,6 +162,8 @@ def read_recipe(name: str | os.PathLike[str], settings: Mapping[str, Any]) -> Re
 
     table = msgspec.to_builtins(recipe)
     known = dict(flatten(table))
+    if any(settings.get(key, known[key]) != known[key] for key in _SUITED_TO_MERGING):
+        table["backbone"]["tokens_kept"] = ()
     for key, value in settings.items():
         for *tables, last in (name.split(".") for name in _full_keys(key, known)):
             reduce(getitem, tables, table)[last] = os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -131,6 +131,7 @@ def _finish(checkpoint: Checkpoint, recipe: Recipe, output: Output) -> None:
     if recipe.graphs:
         output.add_graphs()
     if checkpoint.progress.finished:
+        Folder(output.path).verify()
         say(f"The run in {output.path} is already complete.")
         return
     output.write_card(checkpoint.progress)

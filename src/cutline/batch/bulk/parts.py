@@ -67,8 +67,10 @@ class Parts:
         """The paths that have a caption."""
         chunks = []
         for file in self.files("captions"):
+            with self._filesystem.open_input_stream(file) as stream:  # A failure to fetch it is no damage.
+                content = pa.BufferReader(stream.read_buffer())
             try:
-                with parquet.ParquetFile(file, filesystem=self._filesystem, page_checksum_verification=True) as part:
+                with parquet.ParquetFile(content, page_checksum_verification=True) as part:
                     chunks += part.read()["path"].cast(pa.large_string()).chunks
             except (pa.ArrowException, KeyError, OSError) as error:
                 raise CutlineError(f"{file} is damaged: delete it to caption its images again ({error})") from error

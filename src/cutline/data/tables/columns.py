@@ -112,8 +112,6 @@ class Columns:
         image, key = value("image") or value("url"), value("id")
         if "image" not in self.roles:  # Beside an image column, a plain `id` usually counts rows.
             key = key or value("row_id")
-        if key and key.endswith(".0") and key[:-2].isdecimal():  # pandas writes 42 so in a column that has a blank.
-            key = key[:-2]
         if key and names_image_file(key) and not value("image"):
             image = key = without_caption_number(key)
         image = image and without_caption_number(image)
