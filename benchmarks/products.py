@@ -51,7 +51,8 @@ def product_rates():
 
 def operations(backbone):
     """In the products and convolutions of one image."""
-    with FlopCounterMode(display=False) as counter, torch.no_grad():
+    backbone.requires_grad_(False)
+    with FlopCounterMode(display=False) as counter:
         backbone(backbone.blank_pixels(1))
     return counter.get_total_flops()
 
