@@ -1,5 +1,6 @@
 import pytest
 
+from cutline.cli.options import read_settings
 from cutline.errors import UsageError
 from cutline.folder.config import Architecture
 from cutline.folder.model_folder import ModelFolder
@@ -55,3 +56,8 @@ def test_an_unknown_key_in_a_file_is_refused(tmp_path):
     (tmp_path / "mine.toml").write_text("[stages.one]\nlearning_rat = 1")
     with pytest.raises(UsageError, match="learning_rat"):
         read_recipe(tmp_path / "mine.toml", {})
+
+
+@pytest.mark.parametrize("written", ['["grid", "summary"]', "[grid,summary]", "[grid, summary]"])
+def test_a_list_survives_the_shell(written):
+    assert read_settings([f"architecture.streams={written}"]) == {"architecture.streams": ["grid", "summary"]}

@@ -6,6 +6,7 @@ import sys
 
 import click
 
+from cutline import __version__
 from cutline.cli.bulk import bulk
 from cutline.cli.caption import caption
 from cutline.cli.compare import compare
@@ -25,6 +26,7 @@ app = click.Group(
     commands=[caption, train, evaluate, score, import_checkpoint, detect, compare, export, serve, bulk],
     help="Caption photos, train captioners, score captions.",
 )
+click.version_option(__version__)(app)
 
 
 class _Terminated(BaseException):

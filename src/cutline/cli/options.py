@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from collections.abc import Callable, Iterable
 from functools import reduce
 from pathlib import Path
@@ -79,5 +80,6 @@ def _setting(text: str) -> tuple[str, Any]:
         raise UsageError(f"--set takes KEY=VALUE, got {text!r}")
     try:
         return key.strip(), tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:  # A shell strips the quotes from a string.
-        return key.strip(), value.strip()
+    except tomllib.TOMLDecodeError:  # A shell strips the quotes from a string, and from those in a list.
+        words = re.fullmatch(r"\[([\w\s,]+)\]", value.strip())
+        return key.strip(), words[1].replace(",", " ").split() if words else value.strip()

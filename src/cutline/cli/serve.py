@@ -47,7 +47,7 @@ def serve(
     **limits: Any,
 ) -> None:
     """Serve captions over HTTP, with a page for correcting them."""
-    require_extra("serve", "cutline serve", "fastapi", "uvicorn", "python_multipart", "prometheus_client")
+    require_extra("serve", "serving", "fastapi", "uvicorn", "python_multipart", "prometheus_client")
     from cutline.serving.access import Access
     from cutline.serving.app import create_app
     from cutline.serving.server import address_of, listen, run

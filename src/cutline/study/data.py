@@ -78,11 +78,11 @@ class StudyData:
         path = self._file.path(data.data)
         if not path.exists():
             hint = f"; say where it is with --set paths.{data.data[1:].partition('}')[0]}=DIR"
-            raise CutlineError(f"the data set {name} is not at {path}" + hint * data.data.startswith("{"))
+            raise CutlineError(f"the data set {name!r} is not at {path}" + hint * data.data.startswith("{"))
         records, split = select_split(read_annotations(path, self._file.optional_path(data.images)), data.split)
         records, report = check_records(records)
         if len(records) < 2 or not all(record.file for record in records):
-            raise CutlineError(f"the data set {name} needs two images or more, and an image for every caption")
+            raise CutlineError(f"the data set {name!r} needs two images or more, and an image for every caption")
         description = f"{len(records):,} images of {path.name}" + (f", {split} split" if split else "")
         return HeldOutSet(records, self._key(records), description, f"{name}: {report}" if report.left_out else "")
 

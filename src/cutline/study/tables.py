@@ -116,7 +116,7 @@ def _score(row: Row, rivals: list[Row], domain: str, name: str) -> Cell:
 
 
 def _change(row: Row, earlier: Row, name: str) -> Cell:
-    return Cell(f"{row.report[name] - earlier.report[name]:+.1f}", (_p_text(row.against_earlier[name]),))
+    return Cell(f"{row.report[name] - earlier.report[name]:+z.1f}", (_p_text(row.against_earlier[name]),))
 
 
 def _p_text(p_value: float) -> str:

@@ -64,7 +64,8 @@ class Loop:
             progress.stage, progress.floor, progress.finished = name, progress.best, False
             self._log_scores(progress.best)
         steps, first = stepper.steps, progress.step
-        self.team.say(f"Stage {name}: {steps:,} steps" + (f", continuing after step {first:,}." if first else "."))
+        length = f"{steps:,} step{'s' * (steps != 1)}" + " (min_steps)" * (steps == stage.min_steps)
+        self.team.say(f"Stage {name}: {length}" + (f", continuing after step {first:,}." if first else "."))
 
         began = drawn = time.monotonic()
         next_save = began + CHECKPOINT_SECONDS
