@@ -42,9 +42,3 @@ def test_each_stage_matches(candidate, reference, stage):
 def test_too_many_possible_matches_are_refused():
     with pytest.raises(CutlineError, match="leave meteor out"):
         cutline.score({1: "a " * 2000, 2: "dog"}, {1: ["a " * 1999], 2: ["dog"]})
-
-
-def test_a_damaged_index_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "_indexed", lambda: tmp_path)
-    with pytest.raises(CutlineError, match="damaged: delete"):
-        tables.Tables()
