@@ -31,7 +31,7 @@ class Vocabulary(ABC):
         from cutline.folder.words import Words
 
         tokenizer = Tokenizer.from_buffer(text.encode())
-        if not (tokenizer.normalizer and tokenizer.pre_tokenizer):
+        if tokenizer.normalizer is None or tokenizer.pre_tokenizer is None:
             raise ValueError("it lacks its normalizer or its pre_tokenizer")
         if sorted(tokenizer.get_vocab().values()) != list(range(tokenizer.get_vocab_size())):
             raise ValueError("its tokens are not numbered from 0, each with a number of its own")
