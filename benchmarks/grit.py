@@ -24,7 +24,7 @@ from products import operations, product_rates
 import cutline
 from cutline.folder.model_folder import ModelFolder
 from cutline.inference.onnx_engine import OnnxEngine
-from cutline.model.devices import autocast
+from cutline.model.devices import autocast, fastest_dtype
 from cutline.model.whole import Model
 from cutline.search.beam import Search, beam_search
 
@@ -32,9 +32,14 @@ AUTHORS_OVER_SWIN = 1.74
 PAPER_TOKENS = 20  # The paper times captions of this length.
 
 
+def precisions():
+    """Emulated bfloat16 would take minutes."""
+    return ["float32", "int8"] + ["bfloat16"] * (fastest_dtype(torch.device("cpu")) == torch.bfloat16)
+
+
 def compare_speeds(model, paths, rounds):
     swin = timm.create_model("swin_base_patch4_window12_384", img_size=(384, 640)).eval()
-    captioners = {name: cutline.load(model, precision=name, device="cpu") for name in ("float32", "int8", "bfloat16")}
+    captioners = {name: cutline.load(model, precision=name, device="cpu") for name in precisions()}
     with server("--model", model) as (_, port):
         jobs = {"The authors' model, by the yardstick": lambda paths: [swin(torch.ones(1, 3, 384, 640)) for _ in paths]}
         for name, captioner in captioners.items():
@@ -68,23 +73,29 @@ def split_time(folder, engines, pixels, batch_sizes):
 
 
 def compare_features(backbone, engines, pixels):
-    with autocast(torch.device("cpu"), torch.bfloat16):
-        halved = {name: part.float().numpy() for name, part in backbone(backbone.stacked(pixels)).items()}
+    moved = {"int8": engines["int8"].features(pixels)}
+    if "bfloat16" in precisions():
+        with autocast(torch.device("cpu"), torch.bfloat16):
+            moved["bfloat16"] = {
+                name: part.float().numpy() for name, part in backbone(backbone.stacked(pixels)).items()
+            }
     exact, streams = engines["float32"].features(pixels), ("grid", "region")
     heading("Features move from `float32`'s by", *streams)
-    for name, found in {"int8": engines["int8"].features(pixels), "bfloat16": halved}.items():
+    for name, found in moved.items():
         shares = (np.linalg.norm(found[stream] - exact[stream]) / np.linalg.norm(exact[stream]) for stream in streams)
         row(f"`{name}`", *(f"{share:.1%}" for share in shares))
 
 
 @torch.inference_mode()
-def main(checkpoint, vocabulary, photos, count, rounds, batch_sizes, scratch):
+def main(checkpoint, vocabulary, photos, count, rounds, batch_sizes, only, scratch):
     model, paths = scratch / "model", [scratch / f"{number}.jpg" for number in range(count)]
     for source, path in zip(sorted(photos.glob("*.jpg")), paths, strict=False):
         Image.open(source).resize((640, 384)).save(path, quality=95)
     print(machine())
     importing = timed([*CUTLINE, "import", checkpoint, "--vocab", vocabulary, "--output", model])[0]
     compare_speeds(model, paths, rounds)
+    if only == "speeds":
+        return
 
     folder, pixels = ModelFolder(model), [np.asarray(Image.open(path)) for path in paths]
     engines = {name: OnnxEngine(folder, int8=name == "int8") for name in ("float32", "int8")}
@@ -114,5 +125,6 @@ if __name__ == "__main__":
     parser.add_argument("--count", type=int, default=4, help="photos in a timed round")
     parser.add_argument("--rounds", type=int, default=2, help="timed rounds; the median is shown")
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[1, 4, 32])
+    parser.add_argument("--only", choices=["speeds"], help="the first table alone")
     with TemporaryDirectory() as scratch:
         main(**vars(parser.parse_args()), scratch=Path(scratch))

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +72,18 @@ def test_int8_features_stay_close_and_ignore_their_batch(views, monkeypatch, lim
     # Rounding also changes which tokens merge, so one image may move further.
     assert 0.975 < cosines(exact, rounded).mean() < 0.99999 and cosines(exact, rounded).min() > 0.95
     np.testing.assert_allclose(rounded, [engine.features([one])["summary"][0] for one in pixels], atol=1e-5)
+
+
+def test_batches_side_by_side_get_the_features_that_they_get_alone(views):
+    folder = ModelFolder(None)
+    pixels, engine = [to_pixels(views[0], folder.config.backbone.preprocessing)], OnnxEngine(folder, int8=True)
+    alone = engine.features(pixels)["summary"]
+    with ExitStack() as others:
+        for _ in range(engine.parallel_batches):
+            others.enter_context(engine.searching(pixels, None))
+        assert engine._backbone_now() is not engine.backbone or engine.parallel_batches == 1
+        np.testing.assert_array_equal(engine.features(pixels)["summary"], alone)
+    assert engine._backbone_now() is engine.backbone
 
 
 def test_bfloat16_captions_name_the_same_things():

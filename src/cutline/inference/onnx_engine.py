@@ -1,9 +1,11 @@
 """Runs a model's graphs on the CPU with ONNX Runtime. Needs no torch."""
 
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +23,12 @@ class OnnxEngine:
         # Whole batches side by side keep cores busier than one batch split among them, but each holds memory.
         self.parallel_batches = min(cores, 8)
         self.backbone = open_session(folder, "backbone", int8=int8, threads=cores)
+        multi_scale = folder.require_backbone().multi_scale
+        # Batches side by side lose time waiting for shared threads. An int8 backbone is small enough to load again,
+        # with only its share of the cores.
+        self._open_narrow = partial(open_session, folder, "backbone", int8=int8, threads=cores // self.parallel_batches)
+        self._narrow = None if int8 and not multi_scale and cores > 1 else self.backbone
+        self._searches, self._counting = 0, threading.Lock()
         # A wide decoder spends its steps reading weights. That pays for threads, and for integers.
         wide = folder.config.architecture.width >= 512
         self.encoder = open_session(folder, "encoder", int8=False, threads=cores if wide else 1)
@@ -28,22 +36,35 @@ class OnnxEngine:
         self.streams = folder.config.architecture.streams
         self.outputs = [value.name for value in self.backbone.get_outputs()]
         # Larger batches gain nothing in the backbone, and its activations would leave the CPU's cache.
-        self.images_at_once = 1 if folder.config.backbone and folder.config.backbone.multi_scale else 4
+        self.images_at_once = 1 if multi_scale else 4
         self.layers = folder.config.architecture.decoder_layers
         self.decoder_inputs = [value.name for value in self.decoder.get_inputs()]
 
     def features(self, pixels: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
         """By stream; with a region stream, also its "boxes"."""
-        starts = range(0, len(pixels), self.images_at_once)
-        results = [self.backbone.run(None, {"pixels": np.stack(pixels[i : i + self.images_at_once])}) for i in starts]
+        batches = (np.stack(pixels[i : i + self.images_at_once]) for i in range(0, len(pixels), self.images_at_once))
+        results = [self._backbone_now().run(None, {"pixels": batch}) for batch in batches]
         return dict(zip(self.outputs, map(np.concatenate, zip(*results, strict=True)), strict=True))
+
+    def _backbone_now(self) -> Any:
+        with self._counting:
+            if self._searches < max(2, self.parallel_batches // 2 + 1):
+                return self.backbone
+            self._narrow = self._narrow or self._open_narrow()
+            return self._narrow
 
     def memory(self, features: dict[str, np.ndarray]) -> list[np.ndarray]:
         return self.encoder.run(None, {stream: features[stream] for stream in self.streams})
 
     @contextmanager
     def searching(self, pixels: Sequence[np.ndarray], search: Search) -> Iterator[tuple[Step, DecoderState]]:
-        yield self.begin(pixels)
+        with self._counting:
+            self._searches += 1
+        try:
+            yield self.begin(pixels)
+        finally:
+            with self._counting:
+                self._searches -= 1
 
     def begin(self, pixels: Sequence[np.ndarray]) -> tuple[Step, DecoderState]:
         return partial(cached_step, self.decode), DecoderState.begin(
