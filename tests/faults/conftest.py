@@ -11,7 +11,7 @@ COLOURS = {"red": (220, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 220)}
 
 
 @pytest.fixture(autouse=True)
-def workplace(tmp_path, monkeypatch):
+def small_project(tmp_path, monkeypatch):
     """An empty cache, nine pictures in `photos`, and their captions in `walls.csv`."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CUTLINE_CACHE", str(tmp_path / "cache"))
