@@ -19,6 +19,7 @@ from cutline.data.annotations import read_annotations
 from cutline.data.boxes.collecting import Reading
 from cutline.data.boxes.formats import read_boxes
 from cutline.data.images import load_image, load_shrunk
+from cutline.data.pixel_limit import MAX_SIDE
 from cutline.data.tables import binary, objects
 from cutline.errors import CutlineError, ImageError
 
@@ -119,6 +120,6 @@ def test_no_memory_to_resize_fails_that_image_and_frees_it():
 
 
 def test_a_side_has_a_limit_too():
-    assert load_image(Image.new("L", (images.MAX_SIDE, 1))).width == images.MAX_SIDE
+    assert load_image(Image.new("L", (MAX_SIDE, 1))).width == MAX_SIDE
     with pytest.raises(ImageError, match="1,000,000 pixels a side"):
-        load_image(Image.new("L", (images.MAX_SIDE + 1, 1)))
+        load_image(Image.new("L", (MAX_SIDE + 1, 1)))

@@ -16,16 +16,15 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile
 
+from cutline.data.image_errors import failure_reason
 from cutline.data.image_files import FORMAT_NAMES, is_unsupported_picture
 from cutline.data.metadata import allow_png_text
+from cutline.data.pixel_limit import TooLargeError, check_size, own_pixel_limit
 from cutline.data.pixels import from_array, to_rgb
 from cutline.errors import ImageError
 
 ImageSource: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
 Shrunk = TypeVar("Shrunk")
-
-MAX_PIXELS = 250_000_000  # A 200-megapixel phone photo has 16,320 × 12,240.
-MAX_SIDE = 1_000_000  # Resizing takes tens of bytes for each pixel of a side, however thin the image.
 
 _LARGE_PIXELS = 32_000_000  # Up to a quarter of a gigabyte while it is decoded.
 _PILLOW_PLUGINS = ("Jpeg", "Png", "WebP", "Gif", "Bmp", "Tiff", "Avif")
@@ -69,25 +68,17 @@ def load_shrunk(
         return shrink(image.copy() if image is source else image)
     except Exception as error:  # On damaged data, decoders raise nearly every kind of exception.
         traceback.clear_frames(error.__traceback__)  # Or whoever keeps the error would keep the pixels.
-        raise ImageError(name, _reason(error)) from error
+        raise ImageError(name, failure_reason(error)) from error
 
 
 def image_size(data: bytes) -> tuple[int, int]:
     """The width and height in an image file's header, before any turning. No pixel is decoded."""
     try:
         return read_header(io.BytesIO(data)).size
+    except TooLargeError as error:
+        return error.size
     except Exception as error:
-        raise ImageError("image", _reason(error)) from error
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, MemoryError):
-        return "not enough memory to decode it"
-    if isinstance(error, OSError) and error.strerror:
-        return error.strerror
-    detail = " ".join(str(error).split())
-    explains_itself = isinstance(error, ValueError | Image.DecompressionBombError)
-    return detail if explains_itself else f"damaged image data ({detail or type(error).__name__})"
+        raise ImageError("image", failure_reason(error)) from error
 
 
 def _open_file(name: str) -> IO[bytes]:
@@ -121,10 +112,8 @@ def _large_image_thread(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1)
 
 
+@own_pixel_limit()
 def _decode(image: ImageFile.ImageFile) -> Image.Image:
-    if image.format == "TIFF":  # Pillow applies its own pixel limit to a TIFF only if it has to allocate the pixels.
-        tags = image.getexif()
-        image.im = Image.new(image.mode, (tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]), None).im
     if image.format == "PNG" and "transparency" in image.info:
         _rescale_colour_key(image)
     with closing(image):  # Before turning, whose copy would be the third.
@@ -134,8 +123,9 @@ def _decode(image: ImageFile.ImageFile) -> Image.Image:
     return _upright(rgb, orientation)
 
 
+@own_pixel_limit()
 def read_header(file: IO[bytes]) -> ImageFile.ImageFile:
-    """Like Image.open for our formats alone, but without Pillow's pixel limit, which is the host program's to set."""
+    """Like Image.open for our formats alone."""
     start = file.read(16)
     if not start:
         raise ValueError("the file is empty")
@@ -146,6 +136,10 @@ def read_header(file: IO[bytes]) -> ImageFile.ImageFile:
         if accepts and accepts(start) is True and (plugin != "Avif" or b"avi" in start + file.read(48)):
             if plugin == "Png":
                 allow_png_text()
+            if plugin == "Avif":
+                from cutline.data.avif import AvifFile
+
+                opener = AvifFile
             file.seek(0)
             return opener(file, "")
     if start[4:8] == b"ftyp":
@@ -157,19 +151,19 @@ def read_header(file: IO[bytes]) -> ImageFile.ImageFile:
 
 
 def _rescale_colour_key(png: ImageFile.ImageFile) -> None:
-    """Pillow brings these depths to 8 bits, but leaves the transparent colour at the file's own depth."""
+    """Pillow brings these depths to 8 bits, but may leave the transparent colour at the file's own depth."""
     key, layout = png.info["transparency"], png.tile[0].args
     if layout in ("L;2", "L;4"):
-        png.info["transparency"] = key * (85 if layout == "L;2" else 17)
+        white = 3 if layout == "L;2" else 15
+        png.info["transparency"] = (key & white) * 255 // white  # Scaling repeats the bits, so a scaled key stays.
     elif layout == "RGB;16B":
         png.info["transparency"] = tuple(value >> 8 for value in key)
 
 
 def _check_size(image: Image.Image) -> None:
-    if not 0 < image.width * image.height <= MAX_PIXELS:
-        raise ValueError(f"{image.width} x {image.height} pixels is outside the limit of 1 to {MAX_PIXELS:,} pixels")
-    if max(image.size) > MAX_SIDE:
-        raise ValueError(f"{image.width} x {image.height} pixels is over the limit of {MAX_SIDE:,} pixels a side")
+    if not image.width * image.height:
+        raise ValueError(f"{image.width} x {image.height} pixels is an empty image")
+    check_size(image.size)
 
 
 def _rgb_and_orientation(image: Image.Image) -> tuple[Image.Image, int]:
