@@ -21,13 +21,20 @@ class BytePairs(Vocabulary):
         super().__init__(tokenizer, START, END)
         tokenizer.encode_special_tokens = True  # A caption that spells "<end>" means the text.
 
-    @classmethod
-    def learn(cls, captions: Iterable[str], size: int, *, lowercase: bool) -> Self:
+    @staticmethod
+    def blank(*, lowercase: bool) -> Tokenizer:
+        """Stored models are checked against these settings, so a change must keep the old ones as another kind."""
         tokenizer = Tokenizer(models.BPE())
         steps = [normalizers.NFC(), normalizers.Replace(Regex(r"\s+"), " "), normalizers.Strip()]
         tokenizer.normalizer = normalizers.Sequence([*steps, normalizers.Lowercase()] if lowercase else steps)
         tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
         tokenizer.decoder = decoders.ByteLevel()
+        tokenizer.add_special_tokens([START, END])
+        return tokenizer
+
+    @classmethod
+    def learn(cls, captions: Iterable[str], size: int, *, lowercase: bool) -> Self:
+        tokenizer = cls.blank(lowercase=lowercase)
         trainer = trainers.BpeTrainer(
             vocab_size=size,
             min_frequency=2,

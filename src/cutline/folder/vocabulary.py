@@ -8,6 +8,7 @@ from typing import Self
 from tokenizers import Tokenizer, models
 
 from cutline.errors import CutlineError
+from cutline.folder.tokenizer_file import parse_tokenizer
 
 
 class Vocabulary(ABC):
@@ -30,11 +31,8 @@ class Vocabulary(ABC):
         from cutline.folder.bpe import BytePairs
         from cutline.folder.words import Words
 
-        tokenizer = Tokenizer.from_buffer(text.encode())
-        if tokenizer.normalizer is None or tokenizer.pre_tokenizer is None:
-            raise ValueError("it lacks its normalizer or its pre_tokenizer")
-        if sorted(tokenizer.get_vocab().values()) != list(range(tokenizer.get_vocab_size())):
-            raise ValueError("its tokens are not numbered from 0, each with a number of its own")
+        kinds = [BytePairs.blank(lowercase=False), BytePairs.blank(lowercase=True), Words.blank()]
+        tokenizer = parse_tokenizer(text, kinds)
         return Words(tokenizer) if isinstance(tokenizer.model, models.WordLevel) else BytePairs(tokenizer)
 
     @abstractmethod

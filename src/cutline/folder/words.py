@@ -23,17 +23,20 @@ class Words(Vocabulary):
     def __init__(self, tokenizer: Tokenizer) -> None:
         super().__init__(tokenizer, START, END)
         self.unknown, self.padding = self._required(UNKNOWN), self._required(PADDING)
-        if tokenizer.model.unk_token != UNKNOWN:
-            raise ValueError(f"its unk_token is not {UNKNOWN}")
 
-    @classmethod
-    def of(cls, words: Sequence[str]) -> Self:
-        """A word's id is its place. The special tokens are cut up like any text, so no caption can spell one."""
+    @staticmethod
+    def blank(words: Sequence[str] = ()) -> Tokenizer:
+        """Stored models are checked against these settings, so a change must keep the old ones as another kind."""
         tokenizer = Tokenizer(models.WordLevel({word: place for place, word in enumerate(words)}, UNKNOWN))
         steps = [normalizers.NFC(), normalizers.Lowercase(), normalizers.Replace("’", "'")]
         tokenizer.normalizer = normalizers.Sequence(steps)
         tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(_WORD), "removed", invert=True)
-        return cls(tokenizer)
+        return tokenizer
+
+    @classmethod
+    def of(cls, words: Sequence[str]) -> Self:
+        """A word's id is its place. The special tokens are cut up like any text, so no caption can spell one."""
+        return cls(cls.blank(words))
 
     @classmethod
     def learn(cls, captions: Iterable[str], size: int, min_count: int) -> Self:
