@@ -55,3 +55,8 @@ def test_a_character_cut_in_half_is_dropped():
 )
 def test_sentences(typed, sentence):
     assert as_sentence(typed) == sentence
+
+
+def test_a_huge_word_is_not_learnt_from():
+    learnt = BytePairs.learn(["z" * 2000, "dog " * 500] * 2, 300, lowercase=False).ids()
+    assert "Ġdog" in learnt and "zz" not in learnt

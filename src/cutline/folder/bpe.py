@@ -42,19 +42,20 @@ class BytePairs(Vocabulary):
             initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
             show_progress=False,
         )
-        tokenizer.train_from_iterator(captions, trainer)
+        cutter = cls.blank(lowercase=lowercase)  # The other one is locked while it trains.
+
+        def learnable(caption: str) -> bool:
+            short = len(caption.encode()) <= _LONGEST_WORD  # Which spares nearly all captions a second cutting.
+            return short or all(len(word) <= _LONGEST_WORD for word in _words(cutter, caption))
+
+        tokenizer.train_from_iterator(filter(learnable, captions), trainer)
         return cls(tokenizer)
 
     def extended(self, captions: Iterable[str], most: int) -> tuple[Self, list[list[int]]]:
         """Continue BPE on `captions`. A new token is made of the known ones that it joins."""
         tokenizer = self._tokenizer
         # Each known token becomes one character, so that a trainer starts from where these merges end.
-        words = Counter(
-            word
-            for caption in captions
-            for word, _ in tokenizer.pre_tokenizer.pre_tokenize_str(tokenizer.normalizer.normalize_str(caption))
-            if len(word) <= _LONGEST_WORD
-        )
+        words = Counter(word for text in captions for word in _words(tokenizer, text) if len(word) <= _LONGEST_WORD)
         spelt = {
             word: "".join(chr(_FIRST_LETTER + token.id) for token in tokenizer.model.tokenize(word)) for word in words
         }
@@ -79,3 +80,8 @@ class BytePairs(Vocabulary):
     def decode(self, tokens: Sequence[int]) -> str:
         """One line of text. Bytes that make no character, as when a caption is cut off inside one, are dropped."""
         return " ".join(self._tokenizer.decode(tokens).replace("\ufffd", "").split())
+
+
+def _words(tokenizer: Tokenizer, caption: str) -> list[str]:
+    """The pieces that merges stay inside, with a character for each byte."""
+    return [word for word, _ in tokenizer.pre_tokenizer.pre_tokenize_str(tokenizer.normalizer.normalize_str(caption))]
