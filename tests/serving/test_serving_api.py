@@ -78,6 +78,15 @@ def test_waiting_requests_share_a_batch_and_a_crash_fails_alone(server, captione
     assert captioner.batches[:2] == [1, 3]
 
 
+@pytest.mark.parametrize(("jobs", "sizes"), [(1, [1]), (4, [2, 2]), (5, [3, 2]), (8, [4, 4])])
+def test_few_images_are_shared_among_the_threads(jobs, sizes):
+    async def batch_size_of_each():
+        batcher = Batcher(lambda batch: [len(batch)] * len(batch), size=4, side_by_side=2, capacity=8)
+        return await batcher.run(range(jobs))
+
+    assert asyncio.run(batch_size_of_each()) == [size for size in sizes for _ in range(size)]
+
+
 def test_requests_with_no_readable_image_do_not_hold_up_others(monkeypatch):
     async def crowd():
         batcher = Batcher(list, size=4, side_by_side=1, capacity=8)

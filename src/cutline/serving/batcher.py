@@ -22,7 +22,7 @@ class Batcher(Generic[Job, Result]):
         self._work, self._size, self._side_by_side, self._capacity = work, size, side_by_side, capacity
         self._threads = ThreadPoolExecutor(side_by_side)
         self._waiting: dict[asyncio.Future[Result], Job] = {}
-        self._running: set[asyncio.Task[None]] = set()
+        self._running: dict[asyncio.Task[None], int] = {}  # With its number of jobs.
         self._timer: asyncio.TimerHandle | None = None
         self._last_size = 0
 
@@ -47,19 +47,21 @@ class Batcher(Generic[Job, Result]):
     def _dispatch(self, lingered: bool = False) -> None:
         if self._timer:
             self._timer.cancel()
+        has_company = bool(self._running) or self._last_size > 1  # A lone client never waits.
         while self._waiting and len(self._running) < self._side_by_side:
-            has_company = self._running or self._last_size > 1  # A lone client never waits.
             if len(self) < self._size and has_company and not lingered:
                 self._timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._dispatch, True)
                 return
-            batch = {future: self._waiting.pop(future) for future in list(islice(self._waiting, self._size))}
+            # Few jobs are shared out, or one thread would work through them while the others idle.
+            share = min(self._size, -(-(len(self) + sum(self._running.values())) // self._side_by_side))
+            batch = {future: self._waiting.pop(future) for future in list(islice(self._waiting, share))}
             self._last_size = len(batch)
             task = asyncio.create_task(self._settle(batch))
-            self._running.add(task)
+            self._running[task] = len(batch)
             task.add_done_callback(self._finished)
 
     def _finished(self, task: asyncio.Task[None]) -> None:
-        self._running.remove(task)
+        del self._running[task]
         self._dispatch()
 
     async def _settle(self, batch: dict[asyncio.Future[Result], Job]) -> None:
