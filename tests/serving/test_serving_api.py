@@ -7,8 +7,10 @@ from hypothesis import HealthCheck, Phase, given, settings
 from serving_tools import POISON, answer_on, picture, wait_until
 
 from cutline.errors import UsageError
+from cutline.serving import refusals
 from cutline.serving.access import Access
 from cutline.serving.batcher import Batcher
+from cutline.serving.refusals import response_to
 
 RED, GREEN, BLUE = map(picture, ("red", "green", "blue"))
 HALF = RED[:50]  # Its header is whole.
@@ -166,6 +168,22 @@ def test_only_loopback_goes_without_a_key():
         Access(host, "sesame")
     with pytest.raises(UsageError, match="one word"):
         Access(key="")
+
+
+@pytest.mark.parametrize(
+    ("route", "body"),
+    [("/csv", [{}] * 50), ("/v1/chat/completions", {"messages": [{"content": [0] * 50}] * 50})],
+)
+def test_checking_a_long_list_stops_at_its_first_fault(server, monkeypatch, route, body):
+    seen = []
+    monkeypatch.setattr(refusals, "response_to", lambda error: seen.extend(error.errors()) or response_to(error))
+    assert server.ask(route, json.dumps(body).encode(), {"Content-Type": "application/json"}).status == 400
+    assert 1 <= len(seen) <= 2
+
+
+def test_a_form_may_hold_as_many_files_as_the_server_allows(start):
+    server = start(max_images=1001, max_queue=1001)
+    assert server.upload(dict.fromkeys(map(str, range(1001)), RED)).captions == ["A red wall."] * 1001
 
 
 def test_half_a_character_does_not_stop_the_csv(server):

@@ -5,7 +5,7 @@ import json
 import time
 import uuid
 from contextlib import suppress
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import unquote
 
 from fastapi import APIRouter, Response
@@ -31,7 +31,7 @@ class Part(BaseModel):
 
 
 class Message(BaseModel):
-    content: list[Part] | str | None = None
+    content: Annotated[list[Part], Field(max_length=1000, fail_fast=True)] | str | None = None
 
     def image_urls(self) -> list[str]:
         given = [part.image_url for part in self.content] if isinstance(self.content, list) else []
@@ -43,7 +43,7 @@ class StreamOptions(BaseModel):
 
 
 class Chat(BaseModel):
-    messages: list[Message] = Field(max_length=1000)
+    messages: list[Message] = Field(max_length=1000, fail_fast=True)
     n: int | None = Field(None, ge=1, le=MAX_TOP, description="How many distinct captions to give as choices.")
     stream: bool | None = None
     stream_options: StreamOptions | None = None

@@ -72,7 +72,7 @@ async def caption(
     An image that cannot be read gets an error in its place. If none can, the request is refused.
     """
     if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        async with request.form() as form:
+        async with request.form(max_files=max(1000, service.max_images)) as form:
             files = [file for _, file in form.multi_items() if isinstance(file, UploadFile)]
             names, images = [file.filename or "" for file in files], [await file.read() for file in files]
     else:
@@ -107,7 +107,7 @@ async def preview(request: Request, service: Served) -> Response:
 
 
 @router.post("/csv", **_giving("text/csv"))
-def table(rows: list[Row]) -> Response:
+def table(rows: Annotated[list[Row], Field(max_length=100_000, fail_fast=True)]) -> Response:
     """A CSV for `cutline train`, in which no cell is a formula to a spreadsheet."""
     text = io.StringIO()
     cells = ((escape_cell(row.image), escape_cell(" ".join(row.caption.split()))) for row in rows)
