@@ -10,7 +10,7 @@ from cutline.folder.model_folder import ModelFolder
 from cutline.folder.preprocessing import crop_margins, resized
 from cutline.inference.onnx_engine import OnnxEngine
 from cutline.inference.results import Area, WordFocus
-from cutline.inference.sessions import open_session
+from cutline.inference.sessions import open_session, prepared_graph
 from cutline.search.state import DecoderState
 
 _AREAS_FOR_A_WORD = 12
@@ -21,7 +21,7 @@ class Locator:
         assert folder.config.backbone
         self.engine, self.vocabulary, self.backbone = engine, folder.vocabulary, folder.config.backbone
         self.architecture = folder.config.architecture
-        self.decoder = open_session(folder, "decoder", int8=False, threads=1, attention=True)
+        self.decoder = open_session(prepared_graph(folder, "decoder", int8=False, attention=True), threads=1)
 
     def __call__(self, image: Image.Image, caption: str) -> list[WordFocus]:
         words = caption.split()[: self.architecture.max_tokens]

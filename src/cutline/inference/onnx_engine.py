@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from cutline.folder.model_folder import ModelFolder
-from cutline.inference.sessions import open_session
+from cutline.inference.sessions import open_session, prepared_graph
 from cutline.search.beam import Search, Step
 from cutline.search.state import DecoderState, cached_step
+
+_MOST_BYTES_TWICE = 600e6  # GRIT's backbone in float32 is just under this.
 
 
 class OnnxEngine:
@@ -22,21 +24,22 @@ class OnnxEngine:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         # Whole batches side by side keep cores busier than one batch split among them, but each holds memory.
         self.parallel_batches = min(cores, 8)
-        self.backbone = open_session(folder, "backbone", int8=int8, threads=cores)
-        multi_scale = folder.require_backbone().multi_scale
-        # Batches side by side lose time waiting for shared threads. An int8 backbone is small enough to load again,
-        # with only its share of the cores.
-        self._open_narrow = partial(open_session, folder, "backbone", int8=int8, threads=cores // self.parallel_batches)
-        self._narrow = None if int8 and not multi_scale and cores > 1 else self.backbone
+        # They also lose time waiting for shared threads, so they load the backbone again with fewer.
+        self._share = cores // self.parallel_batches
+        self._prepared = partial(prepared_graph, folder, "backbone", int8=int8)
+        prepared = self._prepared()
+        twice = cores > 1 and sum(file.stat().st_size for file in prepared.iterdir()) <= _MOST_BYTES_TWICE
+        self.backbone = open_session(prepared, cores, spin=twice)
+        self._narrow = None if twice else self.backbone
         self._searches, self._counting = 0, threading.Lock()
         # A wide decoder spends its steps reading weights. That pays for threads, and for integers.
         wide = folder.config.architecture.width >= 512
-        self.encoder = open_session(folder, "encoder", int8=False, threads=cores if wide else 1)
-        self.decoder = open_session(folder, "decoder", int8=int8 and wide, threads=cores if wide else 1)
+        self.encoder = open_session(prepared_graph(folder, "encoder", int8=False), cores if wide else 1)
+        self.decoder = open_session(prepared_graph(folder, "decoder", int8=int8 and wide), cores if wide else 1)
         self.streams = folder.config.architecture.streams
         self.outputs = [value.name for value in self.backbone.get_outputs()]
         # Larger batches gain nothing in the backbone, and its activations would leave the CPU's cache.
-        self.images_at_once = 1 if multi_scale else 4
+        self.images_at_once = 1 if folder.require_backbone().multi_scale else 4
         self.layers = folder.config.architecture.decoder_layers
         self.decoder_inputs = [value.name for value in self.decoder.get_inputs()]
 
@@ -50,7 +53,7 @@ class OnnxEngine:
         with self._counting:
             if self._searches < max(2, self.parallel_batches // 2 + 1):
                 return self.backbone
-            self._narrow = self._narrow or self._open_narrow()
+            self._narrow = self._narrow or open_session(self._prepared(), self._share)
             return self._narrow
 
     def memory(self, features: dict[str, np.ndarray]) -> list[np.ndarray]:

@@ -29,20 +29,27 @@ def int8_pair_limit() -> int:
     return 127 if overflows else 2 * 127
 
 
-def open_session(
-    folder: ModelFolder, name: str, *, int8: bool, threads: int, attention: bool = False
-) -> onnxruntime.InferenceSession:
+def prepared_graph(folder: ModelFolder, name: str, *, int8: bool, attention: bool = False) -> Path:
     """With `attention`, the decoder gives the weights of its cross-attentions in place of its usual outputs."""
     limit = int8_pair_limit() if int8 else None
-    assert folder.config.backbone
     from_hub = name == "backbone" and not folder.holds_backbone  # Then every model over it shares one engine.
-    weights = folder.config.backbone.weights if from_hub else folder.weights_sha256
+    weights = folder.require_backbone().weights if from_hub else folder.weights_sha256
     graph = folder.graph(name)
     if not graph.is_file():
         raise CutlineError(f"{graph} is missing; restore it, or delete {graph.parent} to run on torch")
     versions = __version__, onnxruntime.__version__, platform.machine()
     key = key_of(sha256_of(graph), weights, limit, attention, versions)
-    return _load(cached("engines", key, partial(_prepare, folder, name, limit, attention)), threads)
+    return cached("engines", key, partial(_prepare, folder, name, limit, attention))
+
+
+def open_session(prepared: Path, threads: int, *, spin: bool = False) -> onnxruntime.InferenceSession:
+    """Threads that `spin` between operators start on the next one sooner, but keep other work from their cores."""
+    options = _options(threads)
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spin)))
+    options.add_session_config_entry("session.intra_op.spin_duration_us", "200")
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # As soon as a run ends.
+    return onnxruntime.InferenceSession(prepared / _MODEL, options, providers=["CPUExecutionProvider"])
 
 
 def _prepare(folder: ModelFolder, name: str, int8_limit: int | None, attention: bool, prepared: Path) -> None:
@@ -59,16 +66,10 @@ def _prepare(folder: ModelFolder, name: str, int8_limit: int | None, attention: 
         options.add_session_config_entry("session.disable_prepacking", "1")
         try:
             onnxruntime.InferenceSession(Path(scratch, _MODEL), options, providers=["CPUExecutionProvider"])
-            _load(prepared, threads=1)  # ONNX Runtime does not notice every write that fails.
+            open_session(prepared, threads=1)  # ONNX Runtime does not notice every write that fails.
         except Exception as error:  # Its errors share no narrower base class.
             Path(scratch, "probe").write_bytes(bytes(1 << 16))  # Nor do they tell of a full disk, as this will.
             raise CutlineError(f"cannot prepare the {name} of {folder.path}: {error}") from error
-
-
-def _load(prepared: Path, threads: int) -> onnxruntime.InferenceSession:
-    options = _options(threads)
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(prepared / _MODEL, options, providers=["CPUExecutionProvider"])
 
 
 def _options(threads: int) -> onnxruntime.SessionOptions:
@@ -76,5 +77,4 @@ def _options(threads: int) -> onnxruntime.SessionOptions:
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
     options.enable_mem_pattern = False  # It keeps a plan for every shape it meets, and a search meets many.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Other batches need those cores.
     return options
