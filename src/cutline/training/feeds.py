@@ -7,7 +7,6 @@ from functools import cached_property, partial
 import msgspec
 import numpy as np
 import torch
-from msgspec.structs import replace
 from torch import Tensor
 from torch.nn import functional
 
@@ -74,11 +73,10 @@ class Feeds:
     def _borrow_summary(self) -> None:
         """With no image to fit on, the built-in model's fit serves any model over the same backbone."""
         builtin, config = ModelFolder(None), self.model.config
-        ours, theirs = (  # Merging tokens moves single embeddings, but hardly their distribution.
-            (each.backbone and replace(each.backbone, tokens_kept=()), each.embedder)
-            for each in (config, builtin.config)
-        )
-        if ours != theirs or self.model.owns_backbone:
+        lender = builtin.require_backbone()
+        # Merging tokens moves single embeddings, but hardly their distribution.
+        ours = config.backbone and msgspec.structs.replace(config.backbone, tokens_kept=lender.tokens_kept)
+        if ours != lender or config.embedder != builtin.config.embedder or self.model.owns_backbone:
             raise CutlineError("captions can stand in for images only after some captioned images were seen; add some")
         weights = builtin.read_weights()
         for name, buffer in self.model.network.named_buffers():

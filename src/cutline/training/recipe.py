@@ -135,8 +135,9 @@ class Recipe(Settings, frozen=True):
         return any(stage.backbone_learning_rate and stage.epochs for stage in self.stages.values())
 
 
-# What a starting model fixes. A detector leaves the images' size, and the captioner that is built on it, open.
 _SUITED_TO_MERGING = ("backbone.name", "backbone.size", "architecture.streams")  # A schedule is for one of each.
+
+# What a starting model fixes. A detector leaves the images' size, and the captioner that is built on it, open.
 _FIXED_BY_DETECTORS = ("backbone.name", "backbone.pretrained", "backbone.file", "detector.")
 _FIXED_BY_CAPTIONERS = (
     "backbone.",
