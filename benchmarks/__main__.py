@@ -13,10 +13,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
-from measuring import linked
+from measuring import CUTLINE, linked
 
 HERE = Path(__file__).parent
-PARTS = ["products", "captioning", "serving", "bulk", "grit", "training", "fine_tuning", "scoring", "gpu"]
+PARTS = ["products", "captioning", "serving", "bulk", "grit", "training", "fine_tuning", "comparing"]
+PARTS += ["scoring", "network_metrics", "gpu"]
 
 
 def arguments_of(part, data, scratch):
@@ -28,7 +29,7 @@ def arguments_of(part, data, scratch):
         return [linked(sorted((coco / "images").iterdir())[:500], scratch / "bulk")]
     if part == "gpu":
         importing = ["import", checkpoint, "--vocab", vocabulary, "--output", scratch / "grit"]
-        subprocess.run([sys.executable, "-m", "cutline", *importing], check=True)
+        subprocess.run([*CUTLINE, *importing], check=True)
     return {
         "products": [],
         "captioning": [photos, coco / "captions_train.json"],
@@ -37,6 +38,8 @@ def arguments_of(part, data, scratch):
         "training": [coco / "captions_train.json"],
         "fine_tuning": [flickr / "Flickr8k.token.txt", flickr / "flickr8kzhc.caption.txt"],
         "scoring": [data / f"metrics/karpathy_test_{name}.json" for name in ("results_show_and_tell", "references")],
+        "comparing": [coco / "captions_train.json"],
+        "network_metrics": [coco / "captions_val.json"],
         "gpu": [coco / "captions_val.json", "--grit", scratch / "grit"],
     }[part]
 

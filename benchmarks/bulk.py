@@ -12,7 +12,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from measuring import CUTLINE, machine, timed
+from measuring import CUTLINE, heading, machine, row, timed
 from pyarrow import parquet
 
 from cutline.data.image_files import find_images
@@ -27,8 +27,8 @@ def main():
     parser.add_argument("images", type=Path)
     images = parser.parse_args().images.resolve()
     paths = list(find_images(images))
-    print(f"{machine()}, Ray {version('ray')}, {len(paths):,} images\n")
-    print("| Command | One image, s | All, s | Images a second, less the start |\n|---|---|---|---|")
+    print(f"{machine()}, Ray {version('ray')}, {len(paths):,} images")
+    heading("Command", "One image, s", "All, s", "Images a second, less the start")
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         (one := scratch / "one").mkdir()
@@ -37,11 +37,11 @@ def main():
         for command, output in (("caption", "rows.jsonl"), ("bulk", "rows")):
             start, whole = run(command, one, scratch / f"one-{output}"), run(command, images, scratch / output)
             rate = f"{(len(paths) - 1) / (whole - start):.1f}" if whole > start else "too few images"
-            print(f"| `cutline {command}` | {start:.1f} | {whole:.1f} | {rate} |")
+            row(f"`cutline {command}`", f"{start:.1f}", f"{whole:.1f}", rate)
         plain = [json.loads(line) for line in (scratch / "rows.jsonl").read_bytes().splitlines()]
         rows = parquet.read_table(scratch / "rows").to_pylist()
-    captions = {row["path"]: row["caption"] for row in rows}
-    same = sum(captions.get(row["path"]) == row["caption"] for row in plain)
+    captions = {each["path"]: each["caption"] for each in rows}
+    same = sum(captions.get(each["path"]) == each["caption"] for each in plain)
     print(f"\nBulk wrote {len(rows):,} rows for {len(captions):,} images; {same:,} captions equal the plain command's.")
 
 

@@ -6,7 +6,6 @@ PHOTOS is a small folder of photos, and CAPTIONS.json a data set of many images.
 """
 
 import argparse
-import csv
 import statistics
 import sys
 from functools import partial
@@ -16,7 +15,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import vit_gpt2
 from interfaces import answers, caption_command, server, time_first_caption
-from measuring import CUTLINE, heading, linked, machine, peak_megabytes, row, seconds, texts, timed
+from measuring import CUTLINE, heading, linked, machine, peak_megabytes, row, seconds, texts, timed, write_table
 from PIL import Image
 from products import operations, product_rates
 
@@ -43,7 +42,7 @@ def compare_interfaces(inputs, peer, rounds, scratch):
             command = caption_command(linked(paths, scratch / title))
             ways = [partial(texts, captioner), partial(answers, port), lambda _, command=command: timed(command)]
             for way in (peer, *ways[:2]):
-                way(paths[:1])
+                way(paths[:4])  # Enough to start batches side by side.
             jobs = [(peer, paths[:PEER_IMAGES]), *((way, paths) for way in ways)]
             theirs, *ours = milliseconds_each(jobs, rounds if len(paths) < 100 else 1)
             row(title, f"{theirs:.0f}", *(f"{time:.1f} ({theirs / time:.1f}x)" for time in ours))
@@ -59,7 +58,7 @@ def compare_settings(photos, peer, rounds):
         "`float32`": (partial(texts, exact), "float32"),
     }
     for way, _ in ways.values():
-        way(photos[:1])
+        way(photos[:4])
     times = milliseconds_each([(way, photos) for way, _ in ways.values()], rounds)
     work, rates = operations(Model.read(ModelFolder(None)).backbone), product_rates()
     heading(f"Python, {len(photos)} photos", "ms per image", "Against ViT-GPT2", "Of the machine's product rate")
@@ -72,9 +71,7 @@ def compare_settings(photos, peer, rounds):
 def compare_commands(records, scratch):
     """The other commands and options that caption, beside the plain one."""
     paths, export = [record.image for record in records], scratch / "export"
-    with (scratch / "captions.csv").open("w", newline="", encoding="utf-8") as file:
-        rows = [(record.image.resolve(), caption) for record in records for caption in record.captions]
-        csv.writer(file).writerows([("image", "caption"), *rows])
+    table = write_table(records, scratch / "captions.csv")
     exporting = timed([*CUTLINE, "export", "--output", export])[0]
     options = {
         "`caption`": [],
@@ -86,7 +83,7 @@ def compare_commands(records, scratch):
     }
     timed(caption_command(paths[0], *options["An export, in int8"]))
     commands = {title: caption_command(linked(paths, scratch / title), *more) for title, more in options.items()}
-    commands["`evaluate`"] = [*CUTLINE, "evaluate", scratch / "captions.csv", "--device", "cpu", "--metrics", "cider"]
+    commands["`evaluate`"] = [*CUTLINE, "evaluate", table, "--device", "cpu", "--metrics", "cider"]
     times = {title: timed(command)[0] for title, command in commands.items()}
     heading(f"Command line, {len(paths)} images", "Seconds", "Of the first row")
     for title, time in times.items():

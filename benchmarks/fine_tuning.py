@@ -2,22 +2,23 @@
 
     python benchmarks/fine_tuning.py TOKEN_FILE [TOKEN_FILE ...]
 
-It starts from an empty cache, and prints a Markdown table. It needs the dev extra.
+The first file's train part is also cross-validated, which scores more images. Each run starts from an empty cache.
 """
 
 import argparse
-import csv
-import os
-import tempfile
+from itertools import chain, compress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
-from measuring import CUTLINE, machine, timed
+from measuring import CUTLINE, empty_cache, heading, machine, row, texts, timed, write_table
 
 import cutline
 from cutline.data.annotations import read_annotations
 from cutline.data.splits import select_split
 from cutline.metrics.reward import CiderReward
+
+FOLDS = 3
 
 
 def ciders(captions, records):
@@ -27,49 +28,50 @@ def ciders(captions, records):
 
 def best_constant(train, held_out):
     """The score of whichever training caption does best when it is given to every held-out image."""
-    texts = [caption for record in train for caption in record.captions]
+    known = [caption for record in train for caption in record.captions]
     reward = CiderReward([record.captions for record in held_out], count_end=False)
-    means = reward(range(len(held_out)), [texts] * len(held_out), np.ones((len(held_out), len(texts)), bool)).mean(
-        axis=0
-    )
-    return ciders([texts[means.argmax()]] * len(held_out), held_out).mean()
+    rewards = reward(range(len(held_out)), [known] * len(held_out), np.ones((len(held_out), len(known)), bool))
+    return ciders([known[rewards.mean(axis=0).argmax()]] * len(held_out), held_out).mean()
 
 
-def measure(path, folder):
-    records, random = read_annotations(path), np.random.default_rng(0)
-    train, held_out = select_split(records, "train")[0], select_split(records, "val,test")[0]
-    with (folder / "train.csv").open("w", newline="", encoding="utf-8") as file:
-        rows = [(record.image.resolve(), caption) for record in train for caption in record.captions]
-        csv.writer(file).writerows([("image", "caption"), *rows])
-    os.environ["CUTLINE_CACHE"] = str(folder / "cache")
-    seconds, _ = timed([*CUTLINE, "train", folder / "train.csv", "--output", folder / "model"])
+def fine_tuned(train, held_out):
+    """The seconds that training takes, and its model's captions."""
+    with TemporaryDirectory() as folder, empty_cache():
+        table, model = write_table(train, Path(folder, "train.csv")), Path(folder, "model")
+        seconds, _ = timed([*CUTLINE, "train", table, "--output", model])
+        return seconds, texts(cutline.load(model), [record.image for record in held_out])
 
-    old, new = (
-        [result.text for result in cutline.load(model).caption_many(record.image for record in held_out)]
-        for model in (None, folder / "model")
-    )
+
+def measure(title, splits):
+    """Each split is a run's training and held-out images. The held-out ones of all runs are scored together."""
+    times, captions = zip(*(fine_tuned(*split) for split in splits), strict=True)
+    new, held_out = list(chain(*captions)), [record for _, part in splits for record in part]
+    old, random = texts(cutline.load(), [record.image for record in held_out]), np.random.default_rng(0)
     before, after = ciders(old, held_out), ciders(new, held_out)
     low, high = np.quantile(random.choice(after - before, (10_000, len(held_out))).mean(axis=1), [0.025, 0.975])
     shuffled = np.mean([ciders(random.permutation(new).tolist(), held_out).mean() for _ in range(100)])
-    print(
-        f"| `{path.name}` | {len(train)}, {len(held_out)} | {seconds:.0f} s | {before.mean():.1f} | {after.mean():.1f} "
-        f"| {(after - before).mean():+.1f} ({low:+.1f} to {high:+.1f}) | {best_constant(train, held_out):.1f} "
-        f"| {shuffled:.1f} |"
-    )
+    gain = f"{(after - before).mean():+.1f} ({low:+.1f} to {high:+.1f})"
+    train = splits[0][0]
+    scores = (f"{score:.1f}" for score in (before.mean(), after.mean(), best_constant(train, held_out), shuffled))
+    row(title, f"{len(train)}, {len(held_out)}", f"{np.mean(times):.0f} s", *scores, gain)
+
+
+def folds_of(records, count):
+    folds = np.random.default_rng(0).permutation(len(records)) % count
+    return [(list(compress(records, folds != fold)), list(compress(records, folds == fold))) for fold in range(count)]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("token_files", type=Path, nargs="+")
     paths = parser.parse_args().token_files
-    print(machine(), end="\n\n")
-    print(
-        "| Captions | Images trained, scored | Time | Built-in | Fine-tuned | Gain (95%) | Best constant | Shuffled |"
-    )
-    print("|---" * 8 + "|")
+    print(machine())
+    heading("Captions", "Trained, scored", "Time", "Built-in", "Fine-tuned", "Best constant", "Shuffled", "Gain (95%)")
     for path in paths:
-        with tempfile.TemporaryDirectory() as folder:
-            measure(path, Path(folder))
+        train, held_out = (select_split(read_annotations(path), split)[0] for split in ("train", "val,test"))
+        measure(f"`{path.name}`", [(train, held_out)])
+        if path == paths[0]:
+            measure(f"{FOLDS} folds of its train part", folds_of(train, FOLDS))
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ def compare_speeds(model, paths, rounds):
             jobs[f"Python, `{name}`, many"] = partial(texts, captioner)
         jobs["HTTP, `float32`"] = partial(answers, port)
         for job in jobs.values():
-            job(paths[:1])
+            job(paths[:4])  # Enough to start batches side by side.
         times = np.median([[seconds(job, paths) / len(paths) for job in jobs.values()] for _ in range(rounds)], axis=0)
     times[0] *= AUTHORS_OVER_SWIN
     heading("After start-up", "ms per image", "Against the authors")
@@ -122,8 +122,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for name in ("checkpoint", "vocabulary", "photos"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--count", type=int, default=4, help="photos in a timed round")
-    parser.add_argument("--rounds", type=int, default=2, help="timed rounds; the median is shown")
+    parser.add_argument("--count", type=int, default=8, help="photos in a timed round")
+    parser.add_argument("--rounds", type=int, default=3, help="timed rounds; the median is shown")
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[1, 4, 32])
     parser.add_argument("--only", choices=["speeds"], help="the first table alone")
     with TemporaryDirectory() as scratch:

@@ -9,18 +9,17 @@ import argparse
 import json
 import random
 import shutil
-import sys
 from pathlib import Path
 
 from faster_coco_eval import COCO, COCOeval_faster
-from measuring import machine, peak_megabytes, timed
+from measuring import CUTLINE, machine, peak_megabytes, timed
 
 import cutline
 from cutline.data.annotations import read_annotations
 
 
 def run(*arguments):
-    seconds, output = timed([sys.executable, "-m", "cutline", *map(str, arguments)])
+    seconds, output = timed([*CUTLINE, *map(str, arguments)])
     print(f"cutline {arguments[0]} {Path(arguments[1]).name}: {seconds:.0f} s", flush=True)
     return output
 
@@ -90,9 +89,7 @@ def memory(coco, output):
         settings += ["backbone.pretrained=false", "backbone.fit=stretch", "max_steps=1", "validation.share=0"]
         command = ["train", few, "--images", coco / "images", "--recipe", recipe, "--output", output / recipe]
         command += [f"--set={setting}" for setting in [*settings, "graphs=false"]]
-        print(
-            f"{recipe}: {peak_megabytes([sys.executable, '-m', 'cutline', *command], 0.02) / 1000:.1f} GB", flush=True
-        )
+        print(f"{recipe}: {peak_megabytes([*CUTLINE, *command], 0.02) / 1000:.1f} GB", flush=True)
         shutil.rmtree(output / recipe)
 
 

@@ -1,5 +1,6 @@
 """Clocks, gauges and tables that the benchmarks share."""
 
+import csv
 import os
 import platform
 import re
@@ -60,6 +61,19 @@ def heading(*cells):
     print()
     row(*cells)
     print("|---" * len(cells) + "|")
+
+
+def side_by_side(theirs, ours, unit="s"):
+    """Cells for two times and their ratio."""
+    return f"{theirs:.2f} {unit}", f"{ours:.2f} {unit}", f"{theirs / ours:.1f}x"
+
+
+def write_table(records, path):
+    """A data set as a CSV file, whose paths hold from anywhere."""
+    with path.open("w", newline="", encoding="utf-8") as file:
+        rows = [(record.image.resolve(), caption) for record in records for caption in record.captions]
+        csv.writer(file).writerows([("image", "caption"), *rows])
+    return path
 
 
 def texts(captioner, images, **options):

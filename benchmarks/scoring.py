@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from measuring import CUTLINE, machine, peak_megabytes, seconds, timed
+from measuring import CUTLINE, heading, machine, peak_megabytes, row, seconds, side_by_side, timed
 from pycocoevalcap.cider.cider_scorer import CiderScorer
 
 import cutline
@@ -53,8 +53,7 @@ def cutline_command(results, references, metrics):
 
 
 def compare_commands(results, references, runs):
-    print("| Metrics | pycocoevalcap | cutline | Speed-up | Its memory | Our memory | Largest difference |")
-    print("|---|---|---|---|---|---|---|")
+    heading("Metrics", "pycocoevalcap", "cutline", "Speed-up", "Its memory", "Our memory", "Largest difference")
     for title, metrics in METRIC_SETS.items():
         commands = (
             [sys.executable, "-c", PEER, results, references, metrics],
@@ -66,10 +65,8 @@ def compare_commands(results, references, runs):
         their_time, our_time = (statistics.median(taken for taken, _ in side) for side in (theirs, ours))
         expected, scores = json.loads(theirs[0][1].splitlines()[-1]), json.loads(ours[0][1])["scores"]
         difference = max(abs(scores[name] / 100 - expected[name]) for name in expected)
-        print(
-            f"| {title} | {their_time:.2f} s | {our_time:.2f} s | {their_time / our_time:.1f}x "
-            f"| {their_memory:,.0f} MB | {our_memory:,.0f} MB ({our_memory / their_memory:.0%}) | {difference:.0e} |"
-        )
+        memory = f"{their_memory:,.0f} MB", f"{our_memory:,.0f} MB ({our_memory / their_memory:.0%})"
+        row(title, *side_by_side(their_time, our_time), *memory, f"{difference:.0e}")
 
 
 def measure_growth(candidates, references, folder):
@@ -82,7 +79,7 @@ def measure_growth(candidates, references, folder):
             words.insert(generator.randrange(len(words)), words.pop(generator.randrange(len(words))))
         return " ".join(words)
 
-    print("| Images | Time with METEOR | Per 1,000 images | Memory |\n|---|---|---|---|")
+    heading("Images", "Time with METEOR", "Per 1,000 images", "Memory")
     for copies in (1, 2, 5, 10):
         images = [(id, copy, f"{id}-{copy}") for copy in range(copies) for id in candidates]
         results = [{"image_id": name, "caption": varied(candidates[id], copy)} for id, copy, name in images]
@@ -91,7 +88,7 @@ def measure_growth(candidates, references, folder):
         (folder / "references.json").write_text(json.dumps({"annotations": captions}))
         command = cutline_command(folder / "results.json", folder / "references.json", ALL_METRICS)
         memory, taken = peak_megabytes(command), timed(command)[0]
-        print(f"| {len(images):,} | {taken:.2f} s | {taken / len(images) * 1000:.3f} s | {memory:,.0f} MB |")
+        row(f"{len(images):,}", f"{taken:.2f} s", f"{taken / len(images) * 1000:.3f} s", f"{memory:,.0f} MB")
 
 
 def compare_rewards(candidates, references):
@@ -104,8 +101,8 @@ def compare_rewards(candidates, references):
         samples = [[texts[image], *generator.sample(texts, REWARD_SAMPLES - 1)] for image in images]
         tokenized = [
             (" ".join(tokenize(sample)), [" ".join(tokenize(text)) for text in references[image]])
-            for image, row in zip(images, samples, strict=True)
-            for sample in row
+            for image, own in zip(images, samples, strict=True)
+            for sample in own
         ]
         start = time.perf_counter()
         reward(images, samples, np.ones((REWARD_IMAGES, REWARD_SAMPLES), bool))
@@ -116,12 +113,9 @@ def compare_rewards(candidates, references):
             scorer += pair
         scorer.compute_score()
         theirs.append(time.perf_counter() - start)
-    their_time, our_time = statistics.median(theirs) * 1000, statistics.median(ours) * 1000
-    print("| Reward | CiderScorer | CiderReward | Speed-up |\n|---|---|---|---|")
-    print(
-        f"| {REWARD_IMAGES} images, {REWARD_SAMPLES} samples each | {their_time:.1f} ms | {our_time:.2f} ms "
-        f"| {their_time / our_time:.0f}x |"
-    )
+    heading("Reward", "CiderScorer", "CiderReward", "Speed-up")
+    times = (1000 * statistics.median(side) for side in (theirs, ours))
+    row(f"{REWARD_IMAGES} images, {REWARD_SAMPLES} samples each", *side_by_side(*times, unit="ms"))
 
 
 def main():
@@ -135,18 +129,15 @@ def main():
     for item in json.loads(arguments.references.read_bytes())["annotations"]:
         references.setdefault(item["image_id"], []).append(item["caption"])
 
-    print(f"{machine()}, numpy {np.__version__}; {len(candidates):,} images\n")
+    print(f"{machine()}, numpy {np.__version__}; {len(candidates):,} images")
     with tempfile.TemporaryDirectory() as folder:
         # Both programs run from compiled bytecode, as after an ordinary pip install.
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ["PYTHONPYCACHEPREFIX"] = folder
         compare_commands(arguments.results, arguments.references, arguments.runs)
         calls = [seconds(cutline.score, candidates, references) for _ in range(arguments.runs + 1)]
-        print(
-            f"\n`cutline.score`, with METEOR: {calls[0]:.2f} s at first, then {statistics.median(calls[1:]):.2f} s.\n"
-        )
+        print(f"\n`cutline.score`, with METEOR: {calls[0]:.2f} s at first, then {statistics.median(calls[1:]):.2f} s.")
         measure_growth(candidates, references, Path(folder))
-    print()
     compare_rewards(candidates, references)
 
 

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from measuring import CUTLINE, machine, peak_megabytes, seconds
+from measuring import CUTLINE, heading, machine, peak_megabytes, row, seconds
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 
@@ -109,7 +109,7 @@ def compare_steps(records, rounds):
     feed = Feeds(model, CPU, dtypes[-1]).of(few, Stage())
     peer = ResearchLoop(model, few, feed(np.arange(len(few)))["grid"])
     names = [f"cutline, {str(dtype).removeprefix('torch.')}" for dtype in dtypes]
-    print("| Captions per second | Research loop | " + " | ".join(names) + " |\n|---|---|" + "---|" * len(names))
+    heading("Captions per second", "Research loop", *names)
     for (title, captions), theirs in zip(
         CAPTIONS_PER_STEP.items(), [peer.cross_entropy, peer.self_critical], strict=True
     ):
@@ -118,12 +118,12 @@ def compare_steps(records, rounds):
             times.append([seconds(theirs, captions), *(seconds(stepper, step) for stepper in ours)])
         their_rate, *our_rates = captions / np.median(times[1:], axis=0)
         cells = [f"{rate:.1f} ({rate / their_rate:.1f}x)" for rate in our_rates]
-        print(f"| {title}, {captions} captions a step | {their_rate:.1f} | " + " | ".join(cells) + " |")
+        row(f"{title}, {captions} captions a step", f"{their_rate:.1f}", *cells)
 
 
 def measure_memory(records, folder):
     """The images are copied under new names. A toy backbone keeps their features quick to make."""
-    print("| Images | Feature cache | Annotations alone | Peak memory of `cutline train` |\n|---|---|---|---|")
+    heading("Images", "Feature cache", "Annotations alone", "Peak memory of `cutline train`")
     for copies in (1, 10):
         table, cache = folder / f"{copies}.csv", folder / f"cache{copies}"
         with table.open("w", newline="", encoding="utf-8") as file:
@@ -143,7 +143,7 @@ def measure_memory(records, folder):
         read = f"from cutline.data.annotations import *; import pathlib; read_annotations(pathlib.Path({str(table)!r}))"
         annotations = peak_megabytes([sys.executable, "-c", read], interval=0.02)
         size = sum(path.stat().st_size for path in cache.rglob("*.npy")) / 1e6
-        print(f"| {copies * len(records):,} | {size:,.0f} MB | {annotations:,.0f} MB | {memory:,.0f} MB |")
+        row(f"{copies * len(records):,}", *(f"{amount:,.0f} MB" for amount in (size, annotations, memory)))
 
 
 def main():
@@ -153,10 +153,9 @@ def main():
     parser.add_argument("--only", choices=["steps", "memory"])
     arguments = parser.parse_args()
     records = read_annotations(arguments.captions)
-    print(machine(), end="\n\n")
+    print(machine())
     if arguments.only != "memory":
         compare_steps(records, arguments.rounds)
-        print()
     if arguments.only != "steps":
         with tempfile.TemporaryDirectory() as folder:
             measure_memory(records, Path(folder))
