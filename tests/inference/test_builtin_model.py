@@ -86,6 +86,26 @@ def test_batches_side_by_side_get_the_features_that_they_get_alone(views):
     assert engine._backbone_now() is engine.backbone
 
 
+def test_a_started_model_outlives_its_folder_and_its_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUTLINE_CACHE", str(tmp_path / "cache"))
+    captioner = cutline.load(shutil.copytree(BUILTIN, tmp_path / "model"), device="cpu")
+    alone = [captioner.caption(photo).text for photo in PHOTOS]
+    shutil.rmtree(tmp_path)
+    assert [caption.text for caption in captioner.caption_many(PHOTOS * 4)] == alone * 4
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_folder_that_changes_before_the_first_caption_is_named(tmp_path, replaced):
+    cutline.load(device="cpu").caption(PHOTOS[0])  # Cached engines must not hide the change.
+    captioner = cutline.load(shutil.copytree(BUILTIN, tmp_path / "model"), device="cpu")
+    assert captioner.fingerprint
+    (tmp_path / "model").rename(tmp_path / "old")
+    if replaced:
+        shutil.copytree(BUILTIN, tmp_path / "model", copy_function=shutil.copy)
+    with pytest.raises(CutlineError, match="changed after the model was opened"):
+        captioner.caption(PHOTOS[0])
+
+
 def test_bfloat16_captions_name_the_same_things():
     assert PHOTOS[0].stem in cutline.load(precision="bfloat16", device="cpu").caption(PHOTOS[0]).text
 

@@ -62,7 +62,7 @@ class Folder:
         """Name a damaged file. Folders from before there were checksums pass."""
         for place in self._unverified:
             if file := damaged_file(place, if_sealed=True):
-                self._require_unchanged()
+                self.require_unchanged()
                 if self._downloaded:  # The hub's cache holds links, and would make a deleted one again.
                     raise CutlineError(
                         f"{file} is damaged, or was uploaded without its {CHECKSUMS}; "
@@ -78,8 +78,13 @@ class Folder:
     def weights_sha256(self) -> str:
         self.verify()
         checksums = [sha256_of(self.path / name) for name in self._weight_files]
-        self._require_unchanged()
+        self.require_unchanged()
         return key_of(*checksums) if self.exported else checksums[0]
+
+    def require_unchanged(self) -> None:
+        """A run in training replaces its weights, and people replace whole folders."""
+        if not all((self.path / name).exists() for name in self._weight_files) or self._weights_stamp() != self._stamp:
+            raise CutlineError(f"{self.path / WEIGHTS} changed after the model was opened; run again")
 
     def require_backbone(self) -> BackboneConfig:
         if self.config.backbone is None:
@@ -112,7 +117,7 @@ class Folder:
         self.verify()
         with self._weights() as file:
             weights = {name: file.get_tensor(name) for name in file.keys() if name.startswith(prefix)}  # noqa: SIM118
-        self._require_unchanged()
+        self.require_unchanged()
         return weights
 
     def _require(self, *names: str) -> None:
@@ -121,11 +126,6 @@ class Folder:
 
     def _weights_stamp(self) -> list[tuple[int, ...]]:
         return [stamp_of(self.path / name) for name in self._weight_files]
-
-    def _require_unchanged(self) -> None:
-        """A run in training replaces its weights."""
-        if self._weights_stamp() != self._stamp:
-            raise CutlineError(f"{self.path / WEIGHTS} changed after the model was opened; run again")
 
     @contextmanager
     def _weights(self) -> Iterator[safe_open]:

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from cutline.inference.sessions import open_session, prepared_graph
 from cutline.search.beam import Search, Step
 from cutline.search.state import DecoderState, cached_step
 
-_MOST_BYTES_TWICE = 600e6  # GRIT's backbone in float32 is just under this.
+_MOST_BYTES_TWICE = 600e6  # GRIT's backbone in float32 takes 500 MB.
 
 
 class OnnxEngine:
@@ -26,8 +26,7 @@ class OnnxEngine:
         self.parallel_batches = min(cores, 8)
         # They also lose time waiting for shared threads, so they load the backbone again with fewer.
         self._share = cores // self.parallel_batches
-        self._prepared = partial(prepared_graph, folder, "backbone", int8=int8)
-        prepared = self._prepared()
+        self._prepared = prepared = prepared_graph(folder, "backbone", int8=int8)
         twice = cores > 1 and sum(file.stat().st_size for file in prepared.iterdir()) <= _MOST_BYTES_TWICE
         self.backbone = open_session(prepared, cores, spin=twice)
         self._narrow = None if twice else self.backbone
@@ -53,7 +52,10 @@ class OnnxEngine:
         with self._counting:
             if self._searches < max(2, self.parallel_batches // 2 + 1):
                 return self.backbone
-            self._narrow = self._narrow or open_session(self._prepared(), self._share)
+            if not self._narrow:
+                self._narrow = self.backbone
+                with suppress(Exception):  # The cache may be gone by now, or memory short. That costs only speed.
+                    self._narrow = open_session(self._prepared, self._share)
             return self._narrow
 
     def memory(self, features: dict[str, np.ndarray]) -> list[np.ndarray]:

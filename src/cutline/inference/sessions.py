@@ -31,6 +31,7 @@ def int8_pair_limit() -> int:
 
 def prepared_graph(folder: ModelFolder, name: str, *, int8: bool, attention: bool = False) -> Path:
     """With `attention`, the decoder gives the weights of its cross-attentions in place of its usual outputs."""
+    folder.require_unchanged()  # Or another model's graph could meet this one's cached weights.
     limit = int8_pair_limit() if int8 else None
     from_hub = name == "backbone" and not folder.holds_backbone  # Then every model over it shares one engine.
     weights = folder.require_backbone().weights if from_hub else folder.weights_sha256
