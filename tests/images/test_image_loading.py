@@ -234,6 +234,11 @@ def test_the_limit_is_ours_not_pillows(format, monkeypatch):
     assert Image.MAX_IMAGE_PIXELS == 100
 
 
+def test_a_truncated_heic_is_called_damaged():
+    with pytest.raises(ImageError, match="damaged image data"):
+        load_image(encode(QUARTERS, "HEIF")[:-20])
+
+
 @given(st.integers(1, 70), st.integers(1, 40), st.sampled_from([1, 6]))
 def test_reduced_decoding_is_the_smallest_that_is_large_enough(width, height, orientation):
     image = load_image(encode(STORED[orientation], "JPEG", exif=tagged(orientation)), (width, height))

@@ -186,6 +186,11 @@ def test_a_form_may_hold_as_many_files_as_the_server_allows(start):
     assert server.upload(dict.fromkeys(map(str, range(1001)), RED)).captions == ["A red wall."] * 1001
 
 
+def test_too_many_images_name_the_limit_that_applied(start):
+    answer = start(max_images=5, max_queue=2).upload(dict.fromkeys("abc", RED))
+    assert answer.status == 413 and "2 images (--max-queue)" in answer.message
+
+
 def test_half_a_character_does_not_stop_the_csv(server):
     rows = json.dumps([{"image": "a.jpg", "caption": "two\nlines \ud83d"}])
     assert b'"a.jpg","two lines ?"' in server.ask("/csv", rows, {"Content-Type": "application/json"}).body

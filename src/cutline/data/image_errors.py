@@ -16,4 +16,5 @@ def failure_reason(error: Exception) -> str:
         return _NO_MEMORY
     if detail.endswith(("could not create decoder object", "Decoding of color planes failed")):
         return f"damaged image data, or {_NO_MEMORY}"
-    return detail if isinstance(error, ValueError) else f"damaged image data ({detail or type(error).__name__})"
+    explains_itself = isinstance(error, ValueError) and not detail.startswith("Invalid input")
+    return detail if explains_itself else f"damaged image data ({detail or type(error).__name__})"

@@ -34,7 +34,7 @@ def parse_tokenizer(text: str, kinds: Iterable[Tokenizer]) -> Tokenizer:
     except (msgspec.MsgspecError, RecursionError) as error:
         raise ValueError(str(error)) from error
     if changed := min((_changes(saved, msgspec.json.decode(kind.to_str())) for kind in kinds), key=len):
-        raise ValueError(f"cutline did not write its setting {changed[0].lstrip('.')}")
+        raise ValueError(f"its setting {changed[0].lstrip('.')} was changed; restore it")
     if sorted(model.vocab.values()) != list(range(len(model.vocab))):
         raise ValueError("its tokens are not numbered from 0, each with a number of its own")
     for left, right in model.merges:

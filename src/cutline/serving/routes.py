@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from cutline.data.spreadsheet import escape_cell
 from cutline.inference.results import Caption, WordFocus
 from cutline.serving import MAX_TOP
-from cutline.serving.service import Refused, Served, preview_of
+from cutline.serving.service import Refused, Served, Service, preview_of
 
 router = APIRouter()
 
@@ -72,9 +72,7 @@ async def caption(
     An image that cannot be read gets an error in its place. If none can, the request is refused.
     """
     if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        async with request.form(max_files=max(1000, service.max_images)) as form:
-            files = [file for _, file in form.multi_items() if isinstance(file, UploadFile)]
-            names, images = [file.filename or "" for file in files], [await file.read() for file in files]
+        names, images = await _files_of(request, service)
     else:
         names, images = [""], [await request.body()]
     if not images:
@@ -83,6 +81,16 @@ async def caption(
     if isinstance(first := results[0], Refused) and all(isinstance(result, Refused) for result in results):
         raise HTTPException(first.status, f"{names[0]}: {first.reason}" if names[0] else first.reason)
     return Results(results=list(map(_result, names, results)))
+
+
+async def _files_of(request: Request, service: Service) -> tuple[list[str], list[bytes]]:
+    """A form's names and contents."""
+    try:
+        async with request.form(max_files=service.max_images) as form:
+            files = [file for _, file in form.multi_items() if isinstance(file, UploadFile)]
+            return [file.filename or "" for file in files], [await file.read() for file in files]
+    except HTTPException as error:
+        raise service.too_many_images() if "Too many files" in error.detail else error from None
 
 
 def _result(name: str, result: Caption | Refused) -> Captioned | Failed:

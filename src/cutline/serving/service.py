@@ -45,7 +45,7 @@ class Service:
 
     async def caption(self, images: Sequence[bytes], top: int) -> list[Caption | Refused]:
         if len(images) > self.max_images:
-            raise HTTPException(413, f"a request may hold {self.max_images} images (--max-images), got {len(images)}")
+            raise self.too_many_images()
         refusals = await asyncio.to_thread(lambda: list(map(self._check_header, images)))
         jobs = [_Job(image, top) for image, refused in zip(images, refusals, strict=True) if not refused]
         done = iter(await self._batcher.run(jobs))
@@ -53,6 +53,10 @@ class Service:
         for result in results:
             self.monitor.images.labels("failed" if isinstance(result, Refused) else "captioned").inc()
         return results
+
+    def too_many_images(self) -> HTTPException:
+        option = "--max-images" if self.max_images == self._limits.max_images else "--max-queue"
+        return HTTPException(413, f"a request may hold at most {self.max_images} images ({option})")
 
     async def examine(self, image: bytes, work: Callable[[bytes], Result]) -> Result:
         """Run other work on one image, under the same limit."""
