@@ -7,7 +7,6 @@ The authors' model needs a compiled extension. It was measured at 1.74 times the
 
 import argparse
 import statistics
-import time
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
@@ -17,7 +16,7 @@ import numpy as np
 import timm
 import torch
 from interfaces import answers, caption_command, server, time_first_caption
-from measuring import CUTLINE, heading, machine, row, seconds, texts, timed
+from measuring import CUTLINE, clocked, heading, machine, row, seconds, texts, timed
 from PIL import Image
 from products import operations, product_rates
 
@@ -67,8 +66,8 @@ def split_time(folder, engines, pixels, batch_sizes):
     for size in batch_sizes:
         times = []
         for engine in engines.values():
-            start, begun = time.perf_counter(), engine.begin(list(islice(cycle(pixels), size)))
-            times += [time.perf_counter() - start, seconds(beam_search, *begun, search)]
+            features, begun = clocked(engine.begin, list(islice(cycle(pixels), size)))
+            times += [features, seconds(beam_search, *begun, search)]
         row(size, *(f"{1000 * each / size:.0f}" for each in times))
 
 

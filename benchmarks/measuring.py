@@ -26,16 +26,19 @@ def machine():
     return f"{name}, {os.cpu_count()} cores, Python {platform.python_version()}"
 
 
-def seconds(function, *arguments):
+def clocked(function, *arguments):
+    """The seconds that a call takes, and its result."""
     start = time.perf_counter()
-    function(*arguments)
-    return time.perf_counter() - start
+    result = function(*arguments)
+    return time.perf_counter() - start, result
+
+
+def seconds(function, *arguments):
+    return clocked(function, *arguments)[0]
 
 
 def timed(command):
-    start = time.perf_counter()
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    return time.perf_counter() - start, output
+    return clocked(lambda: subprocess.run(command, capture_output=True, text=True, check=True).stdout)
 
 
 def peak_megabytes(command, interval=0.001):

@@ -8,7 +8,6 @@ Each image's first caption is scored against its others. Every call loads its ne
 import argparse
 import json
 import sys
-import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import peer_metrics
-from measuring import CUTLINE, heading, machine, row, side_by_side, timed, write_table
+from measuring import CUTLINE, clocked, heading, machine, row, side_by_side, timed, write_table
 
 import cutline
 from cutline.data.annotations import read_annotations
@@ -49,12 +48,6 @@ def compare(metric, records, rounds, scratch):
     for title, sides in ways.items():
         times, scores = np.median([[clocked(side) for side in sides] for _ in range(rounds)], axis=0).T
         row(f"`{metric}`, {len(records)} images, {title}", *side_by_side(*times), f"{np.ptp(scores):.0e}")
-
-
-def clocked(function):
-    start = time.perf_counter()
-    result = function()
-    return time.perf_counter() - start, result
 
 
 def main(captions, counts, rounds, scratch):
